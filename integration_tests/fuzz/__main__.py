@@ -19,6 +19,7 @@ def command(
     files: Annotated[list[Path] | None, typer.Argument(help="Run these saved cases.", exists=True)] = None,
     count: Annotated[int, typer.Option(help="How many kernels to generate.")] = 100,
     seed: Annotated[int, typer.Option(help="The seed of the first; the others count up from it.")] = 0,
+    small: Annotated[bool, typer.Option("--small", help="Make short kernels, which take a third of the time.")] = False,
     stages: Annotated[str, typer.Option(help=f"Any of {', '.join(STAGES)}.")] = ",".join(DEFAULT_STAGES),
     save: Annotated[Path, typer.Option(help="The folder for failing cases.")] = Path("fuzz-failures"),
     shrinking: Annotated[bool, typer.Option("--shrink/--no-shrink", help="Shrink each new kind of failure.")] = True,
@@ -28,7 +29,7 @@ def command(
     if unknown := set(names) - set(STAGES):
         raise typer.BadParameter(f"there is no stage {min(unknown)!r}; the stages are {', '.join(STAGES)}")
     saved = [(file.stem, file.read_text(encoding="utf-8-sig")) for file in files or ()]
-    cases = saved or ((f"seed_{number}", generate(number)) for number in range(seed, seed + count))
+    cases = saved or ((f"seed_{number}", generate(number, small)) for number in range(seed, seed + count))
     failures: list[Failure] = []
     with Worker() as worker:
         for name, source in _announced(worker, iter(cases)) if "cpp" in names else cases:

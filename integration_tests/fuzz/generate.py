@@ -17,8 +17,11 @@ _PARAMETER = re.compile(r"\b(?:(?:in|out|line|pairs|spread|totals|arg)_\w+|table
 _HEADER = "import cube\nfrom cube import bf16, e2m1, e4m3, e5m2, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64\n"
 
 
-def generate(seed: int) -> str:
-    maker: Images | Idioms = Images(seed) if seed % 4 == 3 else Idioms(seed)
+def generate(seed: int, small: bool = False) -> str:
+    """A `small` kernel has up to three statements of two types, between its loads and its stores."""
+    maker: Images | Idioms = Images(seed) if seed % (16 if small else 4) == 3 else Idioms(seed)
+    if small and isinstance(maker, Idioms):
+        maker.fuel, maker.types = maker.pick(1, 2, 3), ("int", maker.types[-1])
     helpers, options = [], f"bounds={maker.bounds!r}"
     if isinstance(maker, Images):
         cubes, units, offered, body = maker.draw()
