@@ -13,7 +13,7 @@ from benchmarks.workloads import WORKLOADS
 
 from cube_llvm_cpu import compile_module, object_file
 from cube_lower.abi import Manifest
-from cube_run.binding import check_arguments, pack_info
+from cube_run.binding import Binder, pack_info
 
 TARGETS = [("generic", "cubes"), ("apple-m1", "team")]
 
@@ -47,7 +47,7 @@ def mismatch(workload, cpu, schedule, folder):
     manifest = Manifest.from_json(compile_module(module, **options).artifacts[0].manifest)
     arrays = {buffer.name: case.arguments[buffer.name] for buffer in manifest.buffers}
     inputs = {
-        "info.bin": pack_info(manifest, check_arguments(module.kernels[0], cubes, [*values])),
+        "info.bin": pack_info(manifest, Binder(module.kernels[0]).bind(cubes, [*values])),
         "cubes.bin": np.array(cubes, np.int64).tobytes(),
         **{name: array.tobytes() for name, array in arrays.items()},
     }

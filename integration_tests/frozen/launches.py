@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cube_ir import conversions, format
+from cube_ir import format
 from cube_ir.files import load_module
 from cube_ir.ir import Kernel, Module
 from cube_ir.ops import OPS
@@ -29,7 +29,7 @@ class Launch(NamedTuple):
         """Runs the kernel, or what `module` has made of it, on copies of the arrays, and gives them."""
         arrays = {p.name: self.before[p.name].copy(p.alignment) for p in self.kernel.parameters}
         arguments = [
-            numbers(arrays[p.name]).item() if isinstance(p.value.type, Scalar) else arrays[p.name].view()
+            arrays[p.name].numbers().item() if isinstance(p.value.type, Scalar) else arrays[p.name].view()
             for p in self.kernel.parameters
         ]
         devices.load(device, module or Module((self.kernel,))).launch(self.cubes, arguments)
@@ -38,17 +38,11 @@ class Launch(NamedTuple):
     def check(self, arrays: dict[str, TypedArray]) -> None:
         """Floats may differ a little, for many ops leave their last bits to the device."""
         for name, wanted in self.after.items():
-            found, expected = numbers(arrays[name]), numbers(wanted)
+            found, expected = arrays[name].numbers(), wanted.numbers()
             if expected.dtype.kind in "fc":
                 np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-30, err_msg=name)
             else:
                 np.testing.assert_array_equal(found, expected, err_msg=name)
-
-
-def numbers(array: TypedArray) -> np.ndarray:
-    element, values = array
-    is_raw = isinstance(element, Scalar) and values.dtype.kind == "V"
-    return conversions.widen(values.view(conversions.dtype(element)), element) if is_raw else values
 
 
 def read(path: Path) -> list[Launch]:

@@ -75,6 +75,25 @@ def test_any_layout_of_a_file_gives_the_same_result(run, saved):
     assert np.load("y.npy").tolist() == [1] * 6
 
 
+@pytest.mark.parametrize("type", ["e5m2", "e4m3", "bf16"])
+def test_files_of_small_floats_are_read_as_numpy_saves_them(run, type):
+    dtype = {"e5m2": ml_dtypes.float8_e5m2, "e4m3": ml_dtypes.float8_e4m3fn, "bf16": ml_dtypes.bfloat16}[type]
+    Path("k.ir").write_text(f"kernel k(%h: global<{type}> {{rank=1}}) {{}}")
+    np.save("h.npy", np.array([1.5, -2], dtype))
+    run("k.ir --cubes 1 --arg h=h.npy --save h=again.npy")
+    run("k.ir --cubes 1 --arg h=again.npy --save h=out.npy")
+    assert np.load("out.npy").view(dtype).tolist() == [1.5, -2]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"), [("0x10", "16.0"), ("-0", "-0.0"), ("-Inf", "-inf"), ("1e999", "too large"), ("2,5", "a number")]
+)
+def test_a_float_argument(run, text, shown):
+    Path("k.ir").write_text('kernel k(%a: f64) { print %a {pieces=("", "")} }')
+    out, errors = run(f"k.ir --cubes 1 --arg a={text}", status={"1e999": 1, "2,5": 2}.get(text, 0))
+    assert out.decode() == shown or shown in errors
+
+
 def test_bench_leaves_the_results_of_one_launch(run):
     out, _ = run(f"{AXPY} --arg x=x.npy --arg y=zeros:6 --save y=out.npy --bench")
     assert out.startswith(b"axpy on sim: median ") and b"quartiles" in out
@@ -104,6 +123,7 @@ def test_small_floats_and_complex_numbers_chain_and_prints_stay_out_of_the_strea
     ("arguments", "status", "message"),
     [
         ("--arg x=double.npy --arg y=zeros:6", 1, "'x' must hold f32, not f64"),
+        ("--arg x=half.npy --arg y=zeros:6", 1, "'x' must hold f32, but half.npy has 16-bit elements"),
         ("--arg x=zeros:6 --arg y=zeros:6", 1, "'x' must have rank 2"),
         ("--arg x=pickle.npy --arg y=zeros:6", 1, "pickle.npy is not a .npy file of numbers"),
         ("--arg x=cut.npy --arg y=zeros:6", 1, "cut.npy is not a .npy file"),
@@ -128,6 +148,7 @@ def test_small_floats_and_complex_numbers_chain_and_prints_stay_out_of_the_strea
 )
 def test_a_refusal_names_its_cause_and_damages_nothing(run, tmp_path, arguments, status, message):
     np.save("double.npy", X.astype(np.float64))
+    np.save("half.npy", X.astype(ml_dtypes.bfloat16))
     np.save("pickle.npy", X.astype(object))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
     (tmp_path / "empty").touch()

@@ -243,6 +243,18 @@ def test_long_loops_that_progress_are_not_stuck():
     assert run(in_values, out=ints(1)) == [300]
 
 
+def test_a_plane_that_runs_on_its_own_is_not_stuck_while_another_progresses():
+    body = """sync_async_proxy_shared
+        loop {
+            if %first { %n: i64 = load %out, 0:i64; %m: i64 = add %n, 1:i64; store %out, 0:i64, %m }
+            sync_cube; %seen: i64 = load %out, 0:i64; %done: bool = eq %seen, 70:i64; break_if %done; sync_cube
+        }"""
+    assert run(body, units=64, out=ints(1)) == [70]
+    alone = "sync_async_proxy_shared; loop { %f: i64 = atomic_load %out, 0:i64; %d: bool = cast %f; break_if %d }"
+    with pytest.raises(KernelError, match="stuck"):
+        run(alone, units=64, out=ints(1))
+
+
 @pytest.mark.parametrize("space", ["shared", "local"])
 def test_reads_of_unwritten_memory(space):
     body = f"""%a: {space}<i64> = {space} {{count=4}}; %skips: bool = eq %i, 6:i64

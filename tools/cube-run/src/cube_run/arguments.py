@@ -1,8 +1,10 @@
 """Turns the `--arg NAME=VALUE` of the `cube-run` command into a kernel's arguments."""
 
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 from cube_ir.diagnostics import CubeError
 from cube_ir.ir import Kernel, Parameter
@@ -49,10 +51,13 @@ def _describe(parameter: Parameter) -> str:
 def _number(parameter: Parameter, text: str) -> Argument:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    # A float parameter is read as a float, for "-0" has a sign.
-    for parse in (float,) if parameter.value.scalar.is_float else (int, lambda text: int(text, 0), float):
+    # A float parameter is read as a float first, for "-0" has a sign.
+    for parse in float if parameter.value.scalar.is_float else int, partial(int, base=0), float:
         with suppress(ValueError):
-            return parse(text)
+            number: float = parse(text)
+            if number in (math.inf, -math.inf) and "inf" not in text.lower():
+                raise CubeError(f"argument '{parameter.name}' is too large for {parameter.value.scalar}")
+            return number
     raise UsageError(f"--arg {parameter.name} takes a number ({parameter.value.scalar}), not {text!r}")
 
 

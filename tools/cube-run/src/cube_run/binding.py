@@ -23,14 +23,7 @@ Bound = dict[str, View | Constant]
 _OVERLAP_WORK = 100_000  # candidate solutions that NumPy may try before two arrays count as overlapping
 
 
-def check_arguments(kernel: Kernel, cubes: Sequence[int], arguments: Sequence[Any]) -> Bound:
-    """Raises `TypeError` or `ValueError` naming the parameter unless `kernel` can run on these arguments."""
-    return Binder(kernel).bind(cubes, arguments)
-
-
 class Binder:
-    """`check_arguments` for a kernel that is launched many times."""
-
     def __init__(self, kernel: Kernel, device: str = "") -> None:
         """Arrays may live in the host's memory, or in that of `device`."""
         self.kernel = kernel
@@ -51,6 +44,7 @@ class Binder:
         return frozenset(entry.name for entry in tensor_maps(self.kernel))
 
     def bind(self, cubes: Sequence[int], arguments: Sequence[Any]) -> Bound:
+        """Raises `TypeError` or `ValueError` naming the parameter unless the kernel can run on these arguments."""
         kernel = self.kernel
         if len(arguments) != len(kernel.parameters):
             names = ", ".join(parameter.name for parameter in kernel.parameters)

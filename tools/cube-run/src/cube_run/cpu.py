@@ -106,30 +106,33 @@ class CpuKernel:
         return chosen.threads // 2 + 1 if worthwhile else 0  # a team is at least two threads
 
     def launch(self, cubes: Triple, arguments: Sequence[Any]) -> None:
+        self.prepare(cubes, arguments)()
+
+    def prepare(self, cubes: Triple, arguments: Sequence[Any]) -> Callable[[], None]:
+        """Checks and packs the arguments. The result launches on them, each time that it is called."""
         chosen = settings.current()
         bound = self.binder.bind(cubes, arguments)
         cubes = cube_counts(cubes)
         if 0 in cubes:
-            return
-        self.binder.note_writes(bound)
+            return lambda: None
         views = [value for value in bound.values() if isinstance(value, View)]
-        info = pack_info(self.manifest, bound)
-        fault = (c_int64 * len(FAULT_FIELDS))()
+        buffers = (c_void_p * len(views))(*(view.address for view in views))
+        info = (c_int64 * (self.manifest.info_bytes // 8)).from_buffer_copy(pack_info(self.manifest, bound))
+        counts, fault = (c_int64 * 3)(*cubes), (c_int64 * len(FAULT_FIELDS))()
         launch_options = options_for(chosen, views)
         print_errors: list[BaseException] = []
         if self.prints:
             launch_options.print = _Print(lambda _, site, bits: self._print(site, bits, print_errors))
-        status = self._entry(
-            (c_void_p * len(views))(*(view.address for view in views)),
-            (c_int64 * (len(info) // 8)).from_buffer_copy(info),
-            (c_int64 * 3)(*cubes),
-            fault,
-            ctypes.byref(launch_options),
-        )
-        if print_errors:
-            raise print_errors[0]
-        if status:
-            self.fail(status, *cubes, *fault)
+
+        def run() -> None:
+            self.binder.note_writes(bound)
+            status = self._entry(buffers, info, counts, fault, ctypes.byref(launch_options))
+            if print_errors:
+                raise print_errors.pop()
+            if status:
+                self.fail(status, *cubes, *fault)
+
+        return run
 
     def fail(self, status: int, x: int, y: int, z: int, site: int, *record: int) -> None:
         """Raises the error for a status other than 0, given the cube counts and the fault record."""

@@ -5,6 +5,7 @@ The module of a device that has a back end also has the functions of `Compiled`.
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -20,7 +21,7 @@ class Loaded(Protocol):
     @property
     def kernel(self) -> Kernel: ...
 
-    def launch(self, cubes: tuple[int, int, int], arguments: Sequence[Any]) -> None:
+    def launch(self, cubes: Triple, arguments: Sequence[Any]) -> None:
         """Checks the arguments, one for each parameter, then runs in place. A fault raises `KernelError`."""
 
 
@@ -80,6 +81,12 @@ def load(device: str, module: Module, kernel_name: str | None = None) -> Loaded:
     """Readies the kernel of that name, or the module's only kernel."""
     loaded: Loaded = import_module(find(device).loader).load(module, find_kernel(module, kernel_name).name)
     return loaded
+
+
+def prepare(loaded: Loaded, cubes: Triple, arguments: Sequence[Any]) -> Callable[[], None]:
+    """A launch to repeat and time. A device that has `prepare` checks and packs the arguments only once."""
+    own = getattr(loaded, "prepare", None)
+    return own(cubes, arguments) if own else partial(loaded.launch, cubes, arguments)
 
 
 def find_kernel(module: Module, name: str | None) -> Kernel:

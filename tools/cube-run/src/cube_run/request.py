@@ -4,7 +4,6 @@ import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from cube_ir.diagnostics import CubeError
@@ -43,7 +42,7 @@ def run(tool: Tool, module: Module, request: Request) -> None:
         raise UsageError(f"--save names '{unknown[0]}', but the kernel's arrays are: {', '.join(arrays) or 'none'}")
     written = {name: array for name, array in arrays.items() if name in binder.written}
 
-    launch = partial(_load(request.device, module, kernel).launch, request.cubes, values)
+    launch = devices.prepare(_load(request.device, module, kernel), request.cubes, values)
     binary = "-" in request.saves.values() or (request.emit_data and request.output in (None, "-"))
     with redirect_stdout(sys.stderr if binary else sys.stdout):  # text would damage binary output
         if request.bench:

@@ -1,4 +1,4 @@
-"""Groups arrays by the memory that they share, so that copies of them can overlap as they do."""
+"""Groups arrays by the memory that they share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from cube_run.arrays.view import View
 
 @dataclass
 class Span:
-    """Addresses that are copied as one piece."""
+    """Addresses that are copied, or watched for races, as one piece."""
 
     low: int
     high: int

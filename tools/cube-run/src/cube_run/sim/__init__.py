@@ -47,7 +47,7 @@ class SimKernel:
             return
         self._binder.note_writes(bound)
         given = {parameter.value: bound[parameter.name] for parameter in self.kernel.parameters}
-        arrays = map_arguments(plan, {value: view for value, view in given.items() if isinstance(view, View)})
+        arrays = map_arguments(plan, {name: view for name, view in bound.items() if isinstance(view, View)})
         with limits.deep_recursion(), np.errstate(all="ignore"):
             if plan.is_asynchronous:
                 from cube_run.sim import independent

@@ -122,7 +122,8 @@ class Interpreter:
         exits, carried = _Exits(self._batch), [*initial]
         watch, iteration = SpinWatch(instruction, self._batch), 0
         while not exits.done:
-            watch.look(iteration, self._memory.changes, carried)
+            if instruction not in self._plan.cooperating:
+                watch.look(iteration, self._memory.changes, carried)
             carried = self.run(instruction.regions[0], carried, exits.leave)
             iteration += 1
         return exits.results
@@ -146,15 +147,10 @@ class Interpreter:
 
     def _print(self, instruction: Instruction, *operands: Array) -> None:
         site, active = Site.of(instruction), self._batch.active
-        columns = [
-            [
-                *map(
-                    partial(from_bits, value.scalar),
-                    active.take(operand).view(arrays.bits_dtype(value.scalar)).tolist(),
-                )
-            ]
-            for value, operand in zip(instruction.operands, operands, strict=True)
-        ]
+        columns = []
+        for value, operand in zip(instruction.operands, operands, strict=True):
+            bits = active.take(operand).view(arrays.bits_dtype(value.scalar))
+            columns.append([from_bits(value.scalar, each) for each in bits.tolist()])
         for place in range(active.count):
             write_print(site, [column[place] for column in columns])
 

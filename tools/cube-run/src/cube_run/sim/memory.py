@@ -1,7 +1,7 @@
 """Buffers, and the ops that access them. Whatever a kernel vouches for, nothing outside a buffer is touched."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +14,7 @@ from cube_ir.ir import Instruction, Value
 from cube_ir.types import BOOL, U8, U64, Scalar
 from cube_lower.effects import accessed_type
 from cube_lower.shared_memory import allocation_bytes
+from cube_run.arrays.spans import Span, spans_of
 from cube_run.arrays.view import View
 from cube_run.sim import atomics
 from cube_run.sim.batch import Batch
@@ -47,35 +48,24 @@ class Storage:
         return self.block[skipped : skipped + count * type.size].view(arrays.dtype(type))
 
 
-def map_arguments(plan: Plan, views: Mapping[Value, View]) -> dict[Value, Storage]:
-    names, storages = {parameter.value: parameter.name for parameter in plan.kernel.parameters}, {}
-    for start, stop, group in _overlapping({value: view for value, view in views.items() if value in plan.grains}):
-        sizes = [size for value in group for size in (plan.grains[value], views[value].element.size)]
-        grain = math.gcd(*sizes, *(views[value].address - start for value in group))
-        history = None if plan.written.isdisjoint(group) else History((stop - start) // grain)
-        for value in group:
-            view = views[value]
-            block = view._replace(address=start, element=U8, shape=(stop - start,), strides=(1,)).to_numpy(np.uint8)
-            low, high = (bound - start for bound in view.bounds())
-            storages[value] = storage = Storage(names[value], block, grain, view.address - start, low, high, history)
-            storage.gaps, storage.view = _gaps(view, storage), view
+def map_arguments(plan: Plan, views: Mapping[str, View]) -> dict[Value, Storage]:
+    """The arrays that the kernel accesses. Those that overlap share a block and its history."""
+    values = {each.name: each.value for each in plan.kernel.parameters if each.value in plan.grains}
+    views = {name: views[name] for name in values}
+    empty = [Span(view.address, view.address, [name]) for name, view in views.items() if view.is_empty]
+    storages = {}
+    for span in *spans_of(views), *empty:
+        group, size = {name: views[name] for name in span.names}, span.high - span.low
+        grain = math.gcd(
+            *(math.gcd(plan.grains[values[n]], view.element.size, view.address - span.low) for n, view in group.items())
+        )
+        history = History(size // grain) if any(values[name] in plan.written for name in group) else None
+        for name, view in group.items():
+            block = view._replace(address=span.low, element=U8, shape=(size,), strides=(1,)).to_numpy(np.uint8)
+            origin, start, stop = (address - span.low for address in (view.address, *view.bounds()))
+            storages[values[name]] = storage = Storage(name, block, grain, origin, start, stop, history, view=view)
+            storage.gaps = _gaps(view, storage)
     return storages
-
-
-def _overlapping(views: Mapping[Value, View]) -> Iterator[tuple[int, int, list[Value]]]:
-    """The address ranges that the arguments cover, each with those in it."""
-    group: list[Value] = []
-    start = stop = 0
-    for value in sorted(views, key=lambda value: views[value].bounds()):
-        low, high = views[value].bounds()
-        if low >= stop:
-            if group:
-                yield start, stop, group
-            start, group = low, []
-        stop = max(stop, high)
-        group.append(value)
-    if group:
-        yield start, stop, group
 
 
 def _gaps(view: View, storage: Storage) -> Array | None:

@@ -15,6 +15,7 @@ from cube_lower.shared_memory import allocation_bytes, shared_layout
 
 _MOST_UNITS = 1 << 14  # in one batch: enough to hide NumPy's cost per call, few enough to stay in cache
 _MOST_BYTES = 32 << 20  # of one batch's values and arrays
+_ASYNCHRONOUS = NVIDIA_OPS - {"mma", "ldmatrix", "stmatrix"}
 
 
 class Plan:
@@ -45,7 +46,11 @@ class Plan:
                 size = min(buffer.scalar.size, 4) if access.op in NVIDIA_OPS else accessed_type(access).size
                 self.grains[buffer] = math.gcd(self.grains[buffer], size)
         self.described = {each.operands[0] for each in self.accesses if each.op == "wgmma_descriptor"}
-        self.is_asynchronous = not self.ops.isdisjoint(NVIDIA_OPS - {"mma", "ldmatrix", "stmatrix"})
+        self.is_asynchronous = not self.ops.isdisjoint(_ASYNCHRONOUS)
+        #: Where planes run on their own, these may progress by work that their own plane does not do.
+        self.cooperating: set[Instruction] = set()
+        if self.is_asynchronous:
+            self.cooperating = self.barrier_holders | holders(kernel.body, lambda each: each.op in _ASYNCHRONOUS)
 
         unit_bytes = 8 * len(instructions) + sum(map(allocation_bytes, self.locals))
         cube_bytes = 1 + unit_bytes * kernel.units + self.shared.size
