@@ -29,6 +29,14 @@ def live_nodes(kernel: Kernel, *roots: Node) -> set[Node]:
     return _Marker(kernel).live(*roots)
 
 
+def used_values(body: Region) -> set[Value]:
+    """What some instruction takes or some region yields, whether or not that is itself live."""
+    used: set[Value] = set()
+    for instruction in body.walk():
+        used.update(instruction.operands, *(region.results for region in instruction.regions))
+    return used
+
+
 def first_slot(loop: Instruction) -> int:
     """Where a loop's carried values begin among its operands."""
     return 3 if loop.op == "for" else 0

@@ -3,8 +3,7 @@
 import pytest
 
 from cube_ir.text import canonical, parse_kernel
-from cube_llvm_cpu.codegen import lower
-from cube_llvm_cpu.emit.machine import Machine
+from cube_llvm_cpu.codegen import lower, prepare
 from cube_llvm_cpu.passes.counted_loops import spell_out_counted_loops
 from cube_llvm_cpu.passes.interchange import interchange_loops
 from cube_llvm_cpu.passes.linear import Linear
@@ -17,10 +16,11 @@ from cube_llvm_cpu.passes.regions import split_regions
 from cube_llvm_cpu.passes.shapes import Kind, find_shapes
 from cube_llvm_cpu.passes.swap_axes import swap_axes
 from cube_llvm_cpu.passes.totals import accumulated_arrays
+from cube_llvm_cpu.target import find_target
 from cube_lower.dead_code import remove_dead_code
 from cube_lower.simplify import simplify
 
-AVX2 = Machine(8, frozenset({"avx2", "fma"}))
+AVX2 = find_target("x86_64-linux-gnu", "x86-64-v3")
 POSITION = """
 %c: i64 = cube_pos {axis=0}
 %first: i64 = mul %c, 64:i64
@@ -45,7 +45,7 @@ def named(op, region):
 
 def lowered(body, **fields):
     """The kernel in its final form, with its loops over gangs: fast ones, then cold ones."""
-    result = lower(kernel(body, **fields), AVX2, team=False)
+    result = lower(prepare(kernel(body, **fields), AVX2), team=False)
     gangs = named("gangs", result.body)
     return result, *([each for each in gangs if each.attributes["cold"] == cold] for cold in (False, True))
 

@@ -1,13 +1,13 @@
 """One kernel to one LLVM function: the list of passes, then the emitter."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from cube_ir.diagnostics import Diagnostic
 from cube_ir.ir import Kernel
 from cube_ir.types import I64
 from cube_llvm_cpu.emit.entry import emit_entry
 from cube_llvm_cpu.emit.machine import Machine
-from cube_llvm_cpu.passes.cost import cube_cost
+from cube_llvm_cpu.passes.cost import Cost, cube_cost
 from cube_llvm_cpu.passes.counted_loops import spell_out_counted_loops
 from cube_llvm_cpu.passes.gangs import TeamShare, form_gangs
 from cube_llvm_cpu.passes.half_atomics import lower_half_atomics
@@ -22,6 +22,7 @@ from cube_llvm_cpu.passes.regions import split_regions
 from cube_llvm_cpu.passes.shapes import Kind, find_shapes
 from cube_llvm_cpu.passes.split_rows import split_rows
 from cube_llvm_cpu.passes.swap_axes import swap_axes
+from cube_llvm_cpu.target import Target
 from cube_lower.abi import Manifest
 from cube_lower.barriers import converge_barriers, lower_votes
 from cube_lower.dead_code import remove_dead_code
@@ -32,21 +33,40 @@ from cube_lower.narrow import narrow
 from cube_lower.simplify import simplify
 
 
+class Prepared(NamedTuple):
+    """A kernel after the passes that are the same for both schedules."""
+
+    kernel: Kernel
+    arranged: Kernel  # the same, with its cube in the shape that suits gangs
+    swapped: bool  # whether x and y have changed places
+    cost: Cost
+    machine: Machine
+
+    @property
+    def largest_team(self) -> int:
+        return TeamShare.of(self.arranged).parts
+
+    @property
+    def team_worthwhile(self) -> bool:
+        return self.cost.suits_team and self.largest_team > 1
+
+
 class Entry(NamedTuple):
+    """A function that runs a range of cubes, and what the pool needs to know of it."""
+
     symbol: str
     definitions: str
     declarations: frozenset[str]
     scratch_bytes: int
+    remarks: tuple[Diagnostic, ...]
     cube_cost: int  # in nanoseconds
+    open_ended: bool
     team_worthwhile: bool
     largest_team: int
-    remarks: tuple[Diagnostic, ...]
-    open_ended: bool = False
 
 
-def generate(kernel: Kernel, schedule: Literal["cubes", "team"], manifest: Manifest, sites: Sites,
-             vector_bits: int, features: frozenset[str]) -> Entry:  # fmt: skip
-    machine, team = Machine(vector_bits // 32, features), schedule == "team"
+def prepare(kernel: Kernel, target: Target) -> Prepared:
+    machine = Machine(target.vector_bits // 32, target.features)
     kernel = remove_dead_code(simplify(kernel))
     if uses_fragments(kernel):
         from cube_llvm_cpu.passes.tiles import keep_fragments_in_tiles
@@ -55,30 +75,45 @@ def generate(kernel: Kernel, schedule: Literal["cubes", "team"], manifest: Manif
     swapped = swap_axes(kernel)
     kernel = swapped or kernel
     cost = cube_cost(kernel)
-    largest_team = TeamShare.of(_arrange(kernel, machine)).parts
-    symbol = f"{manifest.symbol}.{schedule}"
-    emitted = emit_entry(lower(kernel, machine, team), symbol, machine, team, swapped is not None, manifest, sites)
-    return Entry(symbol, *emitted[:3], int(cost.nanoseconds) + 1, cost.suits_team and largest_team > 1, largest_team,
-                 emitted.remarks, cost.open_ended)  # fmt: skip
-
-
-def lower(kernel: Kernel, machine: Machine, team: bool) -> Kernel:
-    """The kernel as loops over gangs, in the ops that the emitter knows."""
     kernel = fuse_multiply_add(kernel)
     kernel = lower_half_atomics(kernel)
     if kernel.plane_dim:  # these expansions ask for the unit's position, which gangs no longer have
         kernel = expand(kernel, lambda each: not each.op.startswith("plane_") or machine.has(each))
     kernel = lower_votes(converge_barriers(kernel))
-    kernel = prefetch_tiles(interchange_loops(peel_loops(kernel)))
-    fused = None if team else _split_fused(kernel)
-    kernel = split_rows(fused) if fused else _split(_arrange(kernel, machine))
+    kernel = peel_loops(kernel)
+    kernel = interchange_loops(kernel)
+    kernel = prefetch_tiles(kernel)
+    return Prepared(kernel, _arrange(kernel, machine), swapped is not None, cost, machine)
+
+
+def lower(prepared: Prepared, team: bool) -> Kernel:
+    """The kernel as loops over gangs, in the ops that the emitter knows."""
+    machine = prepared.machine
+    fused = None if team else _split_fused(prepared.kernel)
+    kernel = split_rows(fused) if fused else _split(prepared.arranged)
     kernel = place_local_arrays(kernel, team)
     kernel = expect_packed_rows(kernel)
-    kernel = form_gangs(kernel, machine.lanes, fused is not None, team)
+    kernel = form_gangs(kernel, machine.lanes, fused=fused is not None, team=team)
     kernel = _narrow_vectors(kernel)
     kernel = expand(kernel, machine.has, machine.shortcuts)
     kernel = spell_out_counted_loops(kernel)
     return remove_dead_code(simplify(kernel))
+
+
+def generate(prepared: Prepared, schedule: str, manifest: Manifest, sites: Sites) -> Entry:
+    """The entry for "cubes" or for "team"."""
+    symbol, team, cost = f"{manifest.symbol}.{schedule}", schedule == "team", prepared.cost
+    emitted = emit_entry(
+        lower(prepared, team), symbol, prepared.machine, manifest, sites, team=team, swapped=prepared.swapped
+    )
+    return Entry(
+        symbol,
+        **emitted._asdict(),
+        cube_cost=int(cost.nanoseconds) + 1,
+        open_ended=cost.open_ended,
+        team_worthwhile=prepared.team_worthwhile,
+        largest_team=prepared.largest_team,
+    )
 
 
 def _narrow_vectors(kernel: Kernel) -> Kernel:
@@ -104,6 +139,6 @@ def _split_fused(kernel: Kernel) -> Kernel | None:
     if fused is None:
         return None
     split = _split(fused)
-    ops = [each.op for each in split.body.body]
-    single = "each_unit" in ops and sum(each.op == "each_unit" for each in split.body.walk()) == 1
-    return None if "shared" in ops or ("local" in ops and not single) else split
+    outermost = {each.op for each in split.body.body}
+    one_region = "each_unit" in outermost and sum(each.op == "each_unit" for each in split.body.walk()) == 1
+    return None if "shared" in outermost or ("local" in outermost and not one_region) else split

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
 
 from cube_ir.diagnostics import CompileError, Diagnostic
 from cube_ir.ir import Artifact, Kernel, Module, Stage
@@ -22,9 +24,18 @@ from cube_lower.faults import Sites
 from cube_lower.fine_controls import settle_without_cuda
 from cube_lower.namer import Namer
 
+if TYPE_CHECKING:
+    from cube_llvm_cpu.llvm import Program
+
 STAGE = Stage("cube-llvm-cpu", __version__)
 SCHEDULES = ("auto", "cubes", "team")
 SYMBOL_PREFIX = "cube_kernel_"
+
+
+class Options(TypedDict, total=False):
+    schedule: str  # one of SCHEDULES; "auto" by default
+    triple: str | None  # the target is the host unless `triple` or `cpu` names another
+    cpu: str | None
 
 
 class LoweredKernel(NamedTuple):
@@ -58,37 +69,35 @@ class Lowered:
         from cube_llvm_cpu import llvm
 
         target = self.target
-        with llvm.program([kernel.source], target) as program:
+        with self._program([kernel.source]) as program:
             code = program.object_code()
         check_symbols(code)
         files = {"object": code, "runtime": llvm.runtime_object(target.plain())}
         manifest, features = kernel.manifest, ",".join(sorted(target.features))
         return Artifact(manifest.kernel, "cpu", files, manifest.to_json(), abi.ABI_VERSION, target.triple, features)
 
-    def llvm_text(self) -> str:
+    def _program(self, sources: Sequence[str] = (), unoptimised: Sequence[str] = ()) -> AbstractContextManager[Program]:
+        """By default, of all the kernels."""
         from cube_llvm_cpu import llvm
 
-        with llvm.program([kernel.source for kernel in self.kernels], self.target) as program:
+        return llvm.program(sources or [kernel.source for kernel in self.kernels], self.target, unoptimised)
+
+    def llvm_text(self) -> str:
+        with self._program() as program:
             return program.text()
 
     def assembly(self) -> str:
-        from cube_llvm_cpu import llvm
-
-        with llvm.program([kernel.source for kernel in self.kernels], self.target) as program:
+        with self._program() as program:
             return program.assembly()
 
     def annotated_assembly(self) -> str:
-        from cube_llvm_cpu import llvm
-
         table = LineTable()
-        with llvm.program([table.attach(kernel.source) for kernel in self.kernels], self.target) as program:
+        with self._program([table.attach(kernel.source) for kernel in self.kernels]) as program:
             return table.annotate(program.assembly())
 
     def object_file(self) -> bytes:
-        from cube_llvm_cpu import llvm
-
         pool = runtime.source(self.target, standalone=True)
-        with llvm.program([kernel.source for kernel in self.kernels], self.target, unoptimised=[pool]) as program:
+        with self._program(unoptimised=[pool]) as program:
             code = program.object_code()
         check_symbols(code, ALLOWED | runtime.declared(pool))
         return code
@@ -107,7 +116,7 @@ class Lowered:
 
 
 def _lower(kernel: Kernel, symbol: str, schedule: str, target: Target) -> LoweredKernel:
-    from cube_llvm_cpu.codegen import Entry, generate
+    from cube_llvm_cpu.codegen import generate, prepare
 
     if kernel.target.partition(":")[0] not in ("", "cpu", "sim"):
         message = f"kernel '{kernel.name}' was traced for the target '{kernel.target}', so it cannot run on the CPU"
@@ -116,17 +125,15 @@ def _lower(kernel: Kernel, symbol: str, schedule: str, target: Target) -> Lowere
     manifest, sites = abi.layout(kernel, "cpu", symbol), Sites()
     operations = {instruction.op for instruction in kernel.body.walk()}
 
-    def entry(name: Literal["cubes", "team"]) -> Entry:
-        return generate(kernel, name, manifest, sites, target.vector_bits, target.features)
-
-    entries = {"team": entry("team")} if schedule == "team" else {"cubes": entry("cubes")}
-    (main,) = entries.values()
-    if schedule == "auto" and (
-        operations & {"sync_cube", "cube_any"} or (main.team_worthwhile and operations & {*LOOPS})
-    ):
-        entries["team"] = entry("team")
+    prepared = prepare(kernel, target)
+    schedules = ["team"] if schedule == "team" else ["cubes"]
+    has_barriers, has_loops = operations & {"sync_cube", "cube_any"}, operations & {*LOOPS}
+    if schedule == "auto" and (has_barriers or (prepared.team_worthwhile and has_loops)):
+        schedules.append("team")
+    entries = {name: generate(prepared, name, manifest, sites) for name in schedules}
+    main = entries[schedules[0]]
     details = {
-        "schedules": list(entries),
+        "schedules": schedules,
         "cube_cost": main.cube_cost,
         "team_worthwhile": main.team_worthwhile,
         "small_cubes": 0 if "print" in operations else small_cubes(entries),
@@ -139,41 +146,35 @@ def _lower(kernel: Kernel, symbol: str, schedule: str, target: Target) -> Lowere
     return LoweredKernel(symbol.removeprefix(SYMBOL_PREFIX), manifest, source, main.remarks)
 
 
-def compile_module(
-    module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None
-) -> Module:
-    """The module with an artifact for each kernel. The target is the host unless `triple` or `cpu` names another."""
-    return Lowered(module, schedule, triple, cpu).with_artifacts()
+def compile_module(module: Module, **options: Unpack[Options]) -> Module:
+    """The module with an artifact for each kernel."""
+    return Lowered(module, **options).with_artifacts()
 
 
-def llvm_text(module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None) -> str:
+def llvm_text(module: Module, **options: Unpack[Options]) -> str:
     """The kernels in LLVM, after its passes."""
-    return Lowered(module, schedule, triple, cpu).llvm_text()
+    return Lowered(module, **options).llvm_text()
 
 
-def assembly(module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None) -> str:
-    return Lowered(module, schedule, triple, cpu).assembly()
+def assembly(module: Module, **options: Unpack[Options]) -> str:
+    return Lowered(module, **options).assembly()
 
 
-def annotated_assembly(
-    module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None
-) -> str:
+def annotated_assembly(module: Module, **options: Unpack[Options]) -> str:
     """The assembly, with comments that give the source lines of the instructions after them."""
-    return Lowered(module, schedule, triple, cpu).annotated_assembly()
+    return Lowered(module, **options).annotated_assembly()
 
 
-def remarks(
-    module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None
-) -> tuple[Diagnostic, ...]:
+def remarks(module: Module, **options: Unpack[Options]) -> tuple[Diagnostic, ...]:
     """What became slow code, in the order of the source."""
-    return Lowered(module, schedule, triple, cpu).remarks()
+    return Lowered(module, **options).remarks()
 
 
-def object_file(module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None) -> bytes:
+def object_file(module: Module, **options: Unpack[Options]) -> bytes:
     """The kernels and the runtime, for a C program to link."""
-    return Lowered(module, schedule, triple, cpu).object_file()
+    return Lowered(module, **options).object_file()
 
 
-def c_header(module: Module, *, schedule: str = "auto", triple: str | None = None, cpu: str | None = None) -> str:
+def c_header(module: Module, **options: Unpack[Options]) -> str:
     """The launchers for the object file that the same options give."""
-    return Lowered(module, schedule, triple, cpu).c_header()
+    return Lowered(module, **options).c_header()

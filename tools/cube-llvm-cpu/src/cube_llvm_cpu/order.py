@@ -1,18 +1,12 @@
 """Whether a kernel could tell in which order its cubes run."""
 
-from cube_ir.ir import Kernel, Value
-
-
-def used_values(kernel: Kernel) -> set[Value]:
-    instructions = list(kernel.body.walk())
-    used = {operand for instruction in instructions for operand in instruction.operands}
-    used.update(value for instruction in instructions for region in instruction.regions for value in region.results)
-    return used
+from cube_ir.ir import Kernel
+from cube_lower.dead_code import used_values
 
 
 def sees_cube_order(kernel: Kernel) -> bool:
     """True if it prints, or could wait for another cube: that takes reading what an atomic finds in global memory."""
-    used = used_values(kernel)
+    used = used_values(kernel.body)
     return any(
         instruction.op in ("print", "fence")
         or (

@@ -11,8 +11,9 @@ from cube_llvm_cpu.emit.atomics import emit_atomic
 from cube_llvm_cpu.emit.checks import emit_check, emit_index_check, emit_print, fault_exits
 from cube_llvm_cpu.emit.function import Register, element_of, i64, literal, literals
 from cube_llvm_cpu.emit.gang import LAUNCH, Gang
-from cube_llvm_cpu.emit.loads import emit_load, emit_prefetch
+from cube_llvm_cpu.emit.loads import emit_load
 from cube_llvm_cpu.emit.planes import emit_plane_op
+from cube_llvm_cpu.emit.prefetch import emit_prefetch
 from cube_llvm_cpu.emit.shortcuts import SHORTCUTS, emit_shortcut
 from cube_llvm_cpu.emit.stores import emit_store
 from cube_llvm_cpu.emit.tiles import emit_tile_copy, emit_tile_multiply

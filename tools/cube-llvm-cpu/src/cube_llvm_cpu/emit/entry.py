@@ -5,19 +5,19 @@ from typing import NamedTuple
 from cube_ir.diagnostics import Diagnostic
 from cube_ir.ir import Instruction, Kernel, Value
 from cube_ir.ops import OPS, Scope
-from cube_ir.types import BOOL, SCALARS
+from cube_ir.types import BOOL, I64, SCALARS
 from cube_llvm_cpu.emit.checks import fault_exits
 from cube_llvm_cpu.emit.control import emit_barrier, emit_instructions
 from cube_llvm_cpu.emit.function import Function, Register, element_of, i64, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import CACHE_LINE, Machine
 from cube_llvm_cpu.emit.totals import MOST_TOTALS, Totals
-from cube_llvm_cpu.order import used_values
 from cube_llvm_cpu.passes.neighbours import find_neighbours
 from cube_llvm_cpu.passes.shapes import find_shapes
 from cube_llvm_cpu.passes.totals import accumulated_arrays
 from cube_llvm_cpu.passes.widths import WIDEST_GANG
 from cube_lower.abi import Manifest
+from cube_lower.dead_code import used_values
 from cube_lower.faults import Sites
 from cube_lower.shared_memory import allocation_bytes
 from cube_lower.uniformity import dependents
@@ -43,10 +43,10 @@ class Emitted(NamedTuple):
 
 
 def emit_entry(
-    kernel: Kernel, symbol: str, machine: Machine, team: bool, swapped: bool, manifest: Manifest, sites: Sites
+    kernel: Kernel, symbol: str, machine: Machine, manifest: Manifest, sites: Sites, *, team: bool, swapped: bool
 ) -> Emitted:
     """With `swapped`, the kernel's x is the launch's y, and its y the launch's x."""
-    entry = _Entry(kernel, machine, team, swapped, manifest, sites)
+    entry = _Entry(kernel, machine, manifest, sites, team=team, swapped=swapped)
     if not team:
         entry.start_totals()
     entry.emit_cubes()
@@ -83,7 +83,7 @@ def _argument(name: str, element: str = "i64") -> Register:
 
 class _Entry:
     def __init__(
-        self, kernel: Kernel, machine: Machine, team: bool, swapped: bool, manifest: Manifest, sites: Sites
+        self, kernel: Kernel, machine: Machine, manifest: Manifest, sites: Sites, *, team: bool, swapped: bool
     ) -> None:
         self.kernel, self.code = kernel, Function()
         self.fused = any(each.op == "run_start" for each in kernel.body.walk())
@@ -91,8 +91,19 @@ class _Entry:
         shapes = find_shapes(kernel.body)
         loaded = [each.result for each in kernel.body.walk() if each.op == "load"]
         from_memory = dependents(kernel.body, (value for value in loaded if not shapes.of(value).is_uniform))
-        self.gang = Gang(self.code, machine, shapes, sites, team, self.locate, self.provide,
-                         self.reach, used_values(kernel), from_memory, find_neighbours(kernel, shapes))  # fmt: skip
+        self.gang = Gang(
+            self.code,
+            machine,
+            shapes,
+            sites,
+            team=team,
+            locate=self.locate,
+            provided=self.provide,
+            reach=self.reach,
+            used=used_values(kernel.body),
+            from_memory=from_memory,
+            neighbours=find_neighbours(kernel, shapes),
+        )
         self.known: dict[str, Register] = {"team_rank": _argument("rank"), "team_size": _argument("size")}
         self.known["first_x"] = self.known["lane"] = i64(0)
         self.parameters = {parameter.value: parameter for parameter in kernel.parameters}
@@ -173,8 +184,9 @@ class _Entry:
             return self.known[op]
         size = allocation_bytes(instruction)
         if "kept" in instruction.attributes and not self.gang.team and self.stack_bytes + size <= _MOST_STACK_BYTES:
-            self.stack_bytes += size + 8 * WIDEST_GANG  # a gang's inactive lanes may reach past the end
-            return self.code.allocate(f"[{size + 8 * WIDEST_GANG} x i8], align {CACHE_LINE}")
+            size += I64.size * WIDEST_GANG  # a gang's inactive lanes may reach past the end
+            self.stack_bytes += size
+            return self.code.allocate(f"[{size} x i8], align {CACHE_LINE}")
         return self.reserve(size)
 
     def reserve(self, size: int) -> Register:
@@ -183,6 +195,7 @@ class _Entry:
         return self.code.address(_argument("arrays", "ptr"), "i8", offset)
 
     def locate(self, x: Register, y: Register, z: Register) -> tuple[Register, Register]:
+        """A unit's flat cube and unit as the launch numbers them: it undoes fusing, flattening and swapping."""
         code, cube, dim = self.code, [*self.cube], [*map(i64, self.kernel.cube_dim)]
         if self.fused:
             cube[0], x = code.binary("udiv", x, dim[0]), code.binary("urem", x, dim[0])

@@ -7,7 +7,6 @@ from cube_ir.types import BOOL
 from cube_llvm_cpu.emit.access import Access, cover
 from cube_llvm_cpu.emit.function import Register, literal, literals
 from cube_llvm_cpu.emit.gang import Gang
-from cube_llvm_cpu.emit.machine import CACHE_LINE
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permutes_quickly
 from cube_llvm_cpu.emit.transpose import is_packed, load_runs, split_runs, suits_runs
 from cube_llvm_cpu.passes.neighbours import Group
@@ -23,20 +22,6 @@ def emit_load(gang: Gang, instruction: Instruction) -> Register:
     loaded = gang.values.get(instruction.result) or _load(access)
     loaded = gang.code.convert("bitcast", loaded, access.element)  # a group is read as its first member's type
     return gang.code.compare("ne", loaded, 0) if instruction.result.type is BOOL else loaded
-
-
-def emit_prefetch(gang: Gang, instruction: Instruction) -> None:
-    array, index = instruction.operands
-    shape, size = gang.shapes.of_index(index), array.scalar.size
-    if not shape.is_scattered:
-        first = gang.code.address(gang.held(array), f"i{8 * size}", gang.held(index))
-        # A tile's rows, a power of two apart, would evict each other from the first level. A lone stream does not.
-        level = 3 if shape.is_uniform else 2
-        low, high = min(shape.offsets) * size, max(shape.offsets) * size
-        for offset in (*range(low, high, CACHE_LINE), high):  # NumPy's arrays do not start on a line
-            gang.code.do(
-                f"call void @llvm.prefetch({gang.code.address(first, 'i8', offset)}, i32 0, i32 {level}, i32 1)"
-            )
 
 
 def _load_group(access: Access, group: Group) -> None:

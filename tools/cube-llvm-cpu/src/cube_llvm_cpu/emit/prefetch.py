@@ -1,15 +1,36 @@
-"""Fetches the next tile into cache while the current one is multiplied.
+"""Asks for memory ahead of its use: where `passes/prefetch.py` says, and for the tiles of matrix fragments."""
 
-A load's next window is taken to lie as far on as its last step took it. A wrong guess costs only bandwidth. The
-requests are spread over the multiply's trips: issued at once, they would stall as long as the loads themselves.
-"""
-
+from cube_ir.ir import Instruction
 from cube_llvm_cpu.emit.function import Function, Register, Variable, i64
+from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import CACHE_LINE
+
+#: LLVM's localities. A tile's rows, a power of two apart, would evict each other from the first level of cache.
+_FIRST_LEVEL, _SECOND_LEVEL = 3, 2
+
+
+def emit_prefetch(gang: Gang, instruction: Instruction) -> None:
+    array, index = instruction.operands
+    shape, size = gang.shapes.of_index(index), array.scalar.size
+    if not shape.is_scattered:
+        first = gang.code.address(gang.held(array), f"i{8 * size}", gang.held(index))
+        level = _FIRST_LEVEL if shape.is_uniform else _SECOND_LEVEL
+        _fetch(gang.code, first, min(shape.offsets) * size, max(shape.offsets) * size, level)
+
+
+def _fetch(code: Function, pointer: Register, low: int, high: int, level: int) -> None:
+    """The lines that hold the bytes from `low` to `high`. NumPy's arrays do not start on a line."""
+    for offset in (*range(low, high, CACHE_LINE), high):
+        code.do(f"call void @llvm.prefetch({code.address(pointer, 'i8', offset)}, i32 0, i32 {level}, i32 1)")
 
 
 class Forecast:
-    """Its state is in stack slots, as the load need not have run before the multiply."""
+    """Fetches a fragment's next tile while the current one is multiplied.
+
+    A load's next window is taken to lie as far on as its last step took it. A wrong guess costs only bandwidth. The
+    requests are spread over the multiply's trips: issued at once, they would stall as long as the loads themselves.
+    The state is in stack slots, as the load need not have run before the multiply.
+    """
 
     def __init__(self, code: Function, start: Register, pitch: Register, rows: int, row_bytes: int) -> None:
         self._code, self._rows, self._row_bytes = code, rows, row_bytes
@@ -25,10 +46,7 @@ class Forecast:
         with code.when(code.compare("eq", code.binary("urem", trip, period), 0)):
             for _ in range(-(-self._rows // trips)):
                 row = self._next.get()
-                for offset in (*range(0, self._row_bytes, CACHE_LINE), self._row_bytes - 1):
-                    pointer = code.convert("inttoptr", code.binary("add", row, offset), "ptr")
-                    # Into the second level only: rows a power of two apart would evict each other from the first.
-                    code.do(f"call void @llvm.prefetch({pointer}, i32 0, i32 2, i32 1)")
+                _fetch(code, code.convert("inttoptr", row, "ptr"), 0, self._row_bytes - 1, _SECOND_LEVEL)
                 self._next.set(code.binary("add", row, self._pitch.get()))
 
 

@@ -27,6 +27,11 @@ class Cost(NamedTuple):
         return self.nanoseconds > max(_LEAST_TEAM_WORK, _LEAST_BETWEEN_BARRIERS * self.barriers)
 
 
+def is_maths(instruction: Instruction) -> bool:
+    """Whether it becomes a long polynomial, as `exp` does."""
+    return not OPS[instruction.op].exact and instruction.op != "mul_add"
+
+
 def cube_cost(kernel: Kernel) -> Cost:
     ops, barriers = _count(kernel.body)
     nanoseconds = ops * kernel.units * _NANOSECONDS_PER_OP

@@ -11,16 +11,14 @@ from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
-from cube_llvm_cpu.emit.machine import CACHE_LINE
 from cube_llvm_cpu.passes.positions import units_are_independent
-from cube_llvm_cpu.passes.prefetch import walked_arrays
+from cube_llvm_cpu.passes.prefetch import prefetch_step
 from cube_lower.ranges import ranges
 from cube_lower.uniformity import breaks, controls, varying
 
 #: With a shorter step, the gangs that follow find what the first one passed still in cache.
-FAR_STEP = 1024
+_FAR_STEP = 1024
 _NO_OVERFLOW = 2**61
-_MOST_PREFETCHED = 1024  # bytes
 
 
 def interchange_loops(kernel: Kernel) -> Kernel:
@@ -54,7 +52,7 @@ class _Interchange(Rewriter):
             and start.type is I64
             and self.varying.isdisjoint((stop, step))
             and shortest > 0
-            and longest >= FAR_STEP
+            and longest >= _FAR_STEP
             and self.rises_with_position(start)
             and not breaks(loop)
             and not any(OPS[each.op].effects.sync[0] for each in loop.regions[0].walk())
@@ -88,12 +86,8 @@ class _Interchange(Rewriter):
         length = build("sub", build("max", stop, first), first)
         with build.region([Value(value.type) for value in (start, *starts)]) as region:
             done, *carried = region.arguments
-            for array in walked_arrays(instruction) if self.stretch else ():
-                following = build("add", build("add", first, done), step)
-                for offset in range(
-                    0, min(self.stretch, _MOST_PREFETCHED // array.scalar.size), CACHE_LINE // array.scalar.size
-                ):
-                    build.effect("prefetch", array, build("add", following, offset))
+            if self.stretch:
+                prefetch_step(build, instruction, build("add", build("add", first, done), step), self.stretch)
             inside = build("lt", start, build("sub", build("add", first, length), done))
             region.results = build.if_(
                 inside,

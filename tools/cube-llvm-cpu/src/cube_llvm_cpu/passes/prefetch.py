@@ -11,22 +11,33 @@ Outside such a loop, the next tile is that of the next cube along x. A loop full
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cube_ir.builder import Builder
 from cube_ir.ir import Instruction, Kernel, Region, Value, constant
-from cube_ir.ops import OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
+from cube_llvm_cpu.emit.machine import CACHE_LINE
+from cube_llvm_cpu.passes.cost import is_maths
 from cube_lower.effects import is_pure
 from cube_lower.uniformity import dependents
 
 _MOST_PREFETCHES, _LONGEST_INDEX = 16, 24
-_BYTES_AHEAD = (1024, 1088, 1152)
+_BYTES_AHEAD = (1024, 1088, 1152)  # three cache lines, about a sparse row
+_MOST_STEP_BYTES = 1024
 
 
-def walked_arrays(loop: Instruction) -> list[Value]:
+def _walked_arrays(loop: Instruction) -> list[Value]:
     """The global arrays that a loop reads at its counter."""
     (body,) = loop.regions
     loads = [each.operands for each in body.body if each.op == "load" and each.operands[1] is body.arguments[0]]
     return [array for array, _ in loads if array.buffer.space == "global"]
+
+
+def prefetch_step(build: Builder, loop: Instruction, first: Value, units: int) -> None:
+    """What a cube's units will read in the step of a grid-stride loop where the lowest counter is `first`."""
+    for array in _walked_arrays(loop):
+        size = array.scalar.size
+        for offset in range(0, min(units, _MOST_STEP_BYTES // size), CACHE_LINE // size):
+            build.effect("prefetch", array, build("add", first, offset))
 
 
 def prefetch_rows(region: Region) -> Region:
@@ -37,7 +48,7 @@ def prefetch_rows(region: Region) -> Region:
 class _RowPrefetcher(Rewriter):
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction.op == "for" and operands[2] == constant(I64, 1):
-            for array in walked_arrays(instruction):
+            for array in _walked_arrays(instruction):
                 for distance in _BYTES_AHEAD:
                     self.build.effect("prefetch", array, self.build("add", operands[0], distance // array.scalar.size))
         return self.copy(instruction, operands)
@@ -46,9 +57,9 @@ class _RowPrefetcher(Rewriter):
 class _Advance(NamedTuple):
     """What differs in the next tile."""
 
-    moving: list[Value]
+    moving: list[Value]  # these grow by `step`
     step: Value
-    changing: set[Value]
+    changing: set[Value]  # all that depends on them
     inside: set[Value]  # the values that may not have been computed yet where the prefetch goes
 
     @staticmethod
@@ -71,7 +82,7 @@ def prefetch_tiles(kernel: Kernel) -> Kernel:
         if barrier := _first_barrier(kernel.body):
             plans[barrier] = kernel.body, advance
         for body in (each.regions[0] for each in top if each.op == "for"):
-            if maths := next((each for each in body.body if not OPS[each.op].exact and each.op != "mul_add"), None):
+            if maths := next(filter(is_maths, body.body), None):
                 plans[maths] = body, advance._replace(step=constant(I64, 2))  # the next cube comes too soon
     return _TilePrefetcher(plans).run(kernel)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cube_ir.ir import Instruction, Region
 from cube_ir.ops import LOOPS, OPS, Scope
 from cube_ir.types import F64
+from cube_llvm_cpu.passes.cost import is_maths
 from cube_llvm_cpu.passes.shapes import Kind, Shapes
 from cube_llvm_cpu.passes.strides import accesses, probe, run_length, scattered_accesses
 from cube_lower.dead_code import carried
@@ -77,7 +78,7 @@ def choose_gang(region: Region, lanes: int, columns: int | None, rows: int) -> G
 
 def _straight_weight(region: Region) -> int:
     """With nothing carried, the chip overlaps gangs by itself, unless they are long or their elements narrow."""
-    maths = [each for each in region.walk() if not OPS[each.op].exact and each.op != "mul_add"]
+    maths = filter(is_maths, region.walk())
     long = any(result.type is not F64 for each in maths for result in each.results)  # f64 takes two vectors anyway
     return 2 if long or any(accessed_type(access).size < 4 for access in accesses(region)) else 4
 
