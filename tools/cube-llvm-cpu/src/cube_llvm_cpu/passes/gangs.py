@@ -9,11 +9,9 @@ A run of fused cubes is long, so there the guard picks out the longest spans bet
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
-from cube_ir.ops import LOOPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
 from cube_llvm_cpu.passes.jam import jam_rows
@@ -22,7 +20,7 @@ from cube_llvm_cpu.passes.prefetch import prefetch_rows
 from cube_llvm_cpu.passes.spans import walk_spans
 from cube_llvm_cpu.passes.speculate import speculate
 from cube_llvm_cpu.passes.unroll_runs import repeat_along_x, unroll_runs
-from cube_llvm_cpu.passes.widths import Gang, best_left_scalar, choose_gang, floor_power_of_two
+from cube_llvm_cpu.passes.widths import Gang, best_left_scalar, choose_gang, has_loops, rows_go_together
 from cube_lower.dead_code import remove_dead_code
 from cube_lower.effects import is_pure
 from cube_lower.folding import FoldingBuilder
@@ -55,6 +53,12 @@ class _Box(NamedTuple):
     y_stop: Value
     z: Value
 
+    def columns(self, start: Value, stop: Value) -> "_Box":
+        return self._replace(x_start=start, x_stop=stop)
+
+    def rows(self, start: Value, stop: Value) -> "_Box":
+        return self._replace(y_start=start, y_stop=stop)
+
 
 class _Extent(NamedTuple):
     """What is known of a box at compile time."""
@@ -65,14 +69,17 @@ class _Extent(NamedTuple):
     rows: int  # divides the number of rows
 
 
+class _Version(NamedTuple):
+    body: Region  # takes x and y
+    gang: Gang
+
+
 class _Plan(NamedTuple):
     """The two versions of a region."""
 
-    preamble: Region
-    fast: Region
-    general: Region
-    wide: Gang
-    narrow: Gang
+    preamble: Region  # yields the guard of the fast one
+    fast: _Version
+    general: _Version
     extent: _Extent
     bounds: tuple[int, ...]
 
@@ -85,8 +92,8 @@ def form_gangs(kernel: Kernel, lanes: int, fused: bool, team: bool) -> Kernel:
 
 def _runs_once(plan: _Plan) -> bool:
     """Whether one gang passes once through the region, which a guard would cost as much as."""
-    one_gang = plan.extent.rows == 1 and plan.bounds[1] - plan.bounds[0] < plan.narrow.width
-    return one_gang and not any(each.op in LOOPS for each in plan.general.walk())
+    lowest, highest, *_ = plan.bounds
+    return plan.extent.rows == 1 and highest - lowest < plan.general.gang.width and not has_loops(plan.general.body)
 
 
 def _unswitch(region: Region) -> tuple[Region, Value | None]:
@@ -107,129 +114,150 @@ class _GangFormer(Rewriter):
         super().__init__(FoldingBuilder())
         self.kernel, self.lanes, self.fused, self.share = kernel, lanes, fused, share
         self.ranges = ranges(kernel)
-        self.width = 1
+        self.width = 1  # of the gang whose region is being copied
         if share:
             build = self.build
             rank, size = build("team_rank"), build("team_size")
             firsts = [build("trunc_div", build("mul", at, share.parts), size) for at in (rank, build("add", rank, 1))]
-            self.own = [build("mul", first, share.granule) for first in firsts]
+            self.own = [build("mul", first, share.granule) for first in firsts]  # start and stop
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction.op == "gang_width":
             return [_number(self.width)]
         if instruction.op != "each_unit":
             return self.copy(instruction, operands)
-        x0, x1, y0, y1, z0, z1 = instruction.attributes["bounds"]
-        limits: list[Value] = [*map(_number, (x0, x1 + 1, y0, y1 + 1))]
-        extent = _Extent(x1 + 1 - x0, x1 + 1 - x0, x0, y1 + 1 - y0)
-        if operands:
-            limits[:2], extent = operands, _Extent(None, 1, 1, extent.rows)
-        elif self.fused:
-            limits[:2] = self.build("run_start"), self.build("run_stop")
-            extent = _Extent(None, self.kernel.cube_dim[0], self.kernel.cube_dim[0], extent.rows)
-        elif self.share:
-            axis, granule, _ = self.share
-            start, stop = limits[2 * axis : 2 * axis + 2]
-            start = self.build("max", start, self.own[0])
-            limits[2 * axis : 2 * axis + 2] = start, self.build("max", start, self.build("min", stop, self.own[1]))
-            if axis:
-                extent = extent._replace(rows=math.gcd(y0, y1 + 1, granule))
-            else:
-                columns = min(x1 + 1 - x0, granule)
-                extent = _Extent(columns, math.gcd(x0, x1 + 1, granule), math.gcd(x0, granule), extent.rows)
+        box, extent = self.box_of(instruction, operands)
+        lowest, highest = instruction.attributes["bounds"][4:]
 
         def layer(z: Value) -> None:
-            self.cover(instruction, _Box(limits[0], limits[1], limits[2], limits[3], z), extent)
+            self.values[instruction.regions[0].arguments[2]] = z
+            self.cover(instruction, box._replace(z=z), extent)
 
-        if z0 == z1:
-            layer(_number(z0))
+        if lowest == highest:
+            layer(box.z)
         else:
-            self.build.for_(_number(z0), _number(z1 + 1), _number(1), (), layer)
+            self.build.for_(box.z, _number(highest + 1), _number(1), (), layer)
         return ()
 
-    def plan(self, units: Instruction, extent: _Extent, one_row: bool) -> _Plan:
-        (region,) = units.regions
-        preamble, body = speculate(region, self.ranges, one_row)
-        if uses_planes(region):
+    def box_of(self, units: Instruction, stretch: list[Value]) -> tuple[_Box, _Extent]:
+        """The lowest layer of the units that this thread runs."""
+        x_start, x_last, y_start, y_last, z, _ = units.attributes["bounds"]
+        x_stop, y_stop = x_last + 1, y_last + 1
+        box = _Box(*map(_number, (x_start, x_stop, y_start, y_stop, z)))
+        extent = _Extent(x_stop - x_start, x_stop - x_start, x_start, y_stop - y_start)
+        if stretch:
+            return box.columns(*stretch), _Extent(None, 1, 1, extent.rows)
+        if self.fused:
+            width = self.kernel.cube_dim[0]
+            return box.columns(self.build("run_start"), self.build("run_stop")), _Extent(
+                None, width, width, extent.rows
+            )
+        if self.share is None:
+            return box, extent
+        granule = self.share.granule
+        if self.share.axis == 1:
+            rows = math.gcd(y_start, y_stop, granule)
+            return box.rows(*self.own_part(box.y_start, box.y_stop)), extent._replace(rows=rows)
+        columns, multiple = min(x_stop - x_start, granule), math.gcd(x_start, x_stop, granule)
+        extent = _Extent(columns, multiple, math.gcd(x_start, granule), extent.rows)
+        return box.columns(*self.own_part(box.x_start, box.x_stop)), extent
+
+    def own_part(self, start: Value, stop: Value) -> tuple[Value, Value]:
+        start = self.build("max", start, self.own[0])
+        return start, self.build("max", start, self.build("min", stop, self.own[1]))
+
+    def cover(self, units: Instruction, box: _Box, extent: _Extent) -> None:
+        (region,), bounds = units.regions, units.attributes["bounds"][:4]
+        general = Region(region.arguments[:2], region.body)
+        if "general" in units.attributes:
+            narrow = Gang(1 if best_left_scalar(general, self.lanes) else self.lanes)
+            self.add_gangs(_Version(general, narrow), box, extent, bounds, cold=True)
+            return
+        # Row by row, an edge along y costs the other rows nothing.
+        by_row = self.fused and extent.rows > 1 and not rows_go_together(general, self.lanes)
+        if by_row:
+            extent = extent._replace(rows=1)
+        preamble, body = speculate(region, self.ranges, one_row=by_row)
+        fast, narrow = self.fast_version(body, extent)
+        plan = _Plan(preamble, fast, _Version(general, narrow), extent, bounds)
+        if by_row:
+            self.cover_rows(plan, box)
+        elif self.fused and preamble.results != [TRUE]:
+            self.cover_spans(plan, box)
+        else:
+            self.cover_box(plan, box)
+
+    def fast_version(self, body: Region, extent: _Extent) -> tuple[_Version, Gang]:
+        """With the gang that suits the general version."""
+        if uses_planes(body):
             wide = narrow = Gang(self.kernel.plane_dim)
         elif extent.columns == 1 or best_left_scalar(body, self.lanes):
             wide = narrow = Gang(1)
-            if any(each.op in LOOPS for each in body.walk()):
+            if has_loops(body):
                 body = prefetch_rows(body)
             elif extent.columns != 1:
                 wide = Gang(1, copies=_SCALAR_COPIES)
         else:
             wide = choose_gang(body, self.lanes, extent.columns, extent.rows)
-            narrow = Gang(min(wide.width, self.lanes, floor_power_of_two(2 * (extent.columns or self.lanes) - 1)))
-        body = unroll_runs(body, wide.width)
-        return _Plan(preamble, body, Region(region.arguments[:2], region.body), wide, narrow, extent,
-                     units.attributes["bounds"][:4])  # fmt: skip
-
-    def cover(self, units: Instruction, box: _Box, extent: _Extent) -> None:
-        (region,) = units.regions
-        self.values[region.arguments[2]] = box.z
-        plan = self.plan(units, extent, one_row=False)
-        if "general" in units.attributes:
-            self.run_general(plan, box, box.x_start, box.x_stop)
-        elif not self.fused or plan.preamble.results == [TRUE]:
-            self.cover_box(plan, box)
-        elif extent.rows == 1 or plan.wide.rows > 1 or plan.wide.columns_first:
-            self.cover_spans(plan, box)
-        else:  # row by row, an edge along y costs the other rows nothing
-            by_row = self.plan(units, extent._replace(rows=1), one_row=True)
-
-            def row(y: Value) -> None:
-                self.cover_spans(by_row, box._replace(y_start=y, y_stop=self.build("add", y, 1)))
-
-            self.build.for_(box.y_start, box.y_stop, _number(1), (), row)
+            narrow = Gang(min(wide.width, self.lanes))
+        return _Version(unroll_runs(body, wide.width), wide), narrow
 
     def cover_box(self, plan: _Plan, box: _Box) -> None:
-        build, (start, stop), width, extent = self.build, box[:2], plan.wide.step, plan.extent
-        if extent.columns is not None and (extent.columns < width or _runs_once(plan)):
-            self.run_general(plan, box, start, stop, cold=False)
+        """Tests the guard once, for as many wide gangs as fit."""
+        build, start, stop, step, extent = self.build, box.x_start, box.x_stop, plan.fast.gang.step, plan.extent
+        if extent.columns is not None and (extent.columns < step or _runs_once(plan)):
+            self.run_general(plan, box, cold=False)
             return
-        if extent.multiple % width:
-            stop = build("add", start, build("and", build("sub", stop, start), -width))
-        guard = self.guard(plan, box, start, stop)
+        if extent.multiple % step:
+            stop = build("add", start, build("and", build("sub", stop, start), -step))
+        whole = box.columns(start, stop)
+        guard = self.guard(plan, whole)
         if guard == TRUE:
-            self.run_fast(plan, box, start, stop)
+            self.run_fast(plan, whole)
         else:
-            build.if_(guard, lambda: self.run_fast(plan, box, start, stop))
+            build.if_(guard, lambda: self.run_fast(plan, whole))
         if guard != TRUE or stop != box.x_stop:
-            self.run_general(plan, box, build("select", guard, stop, start), box.x_stop)
+            self.run_general(plan, box.columns(build("select", guard, stop, start), box.x_stop))
+
+    def cover_rows(self, plan: _Plan, box: _Box) -> None:
+        cover = self.cover_box if plan.preamble.results == [TRUE] else self.cover_spans
+        self.build.for_(
+            box.y_start, box.y_stop, _number(1), (), lambda y: cover(plan, box.rows(y, self.build("add", y, 1)))
+        )
 
     def cover_spans(self, plan: _Plan, box: _Box) -> None:
-        plan = plan._replace(extent=plan.extent._replace(align=math.gcd(plan.extent.align, plan.narrow.width)))
-        versions = (
-            partial(self.guard, plan, box),
-            partial(self.run_fast, plan, box),
-            partial(self.run_general, plan, box),
+        narrow = plan.general.gang.width
+        plan = plan._replace(extent=plan.extent._replace(align=math.gcd(plan.extent.align, narrow)))
+        walk_spans(
+            self.build,
+            box.x_start,
+            box.x_stop,
+            plan.fast.gang.step,
+            narrow,
+            guard=lambda start, stop: self.guard(plan, box.columns(start, stop)),
+            fast=lambda start, stop: self.run_fast(plan, box.columns(start, stop)),
+            slow=lambda start, stop: self.run_general(plan, box.columns(start, stop)),
         )
-        walk_spans(self.build, box.x_start, box.x_stop, plan.wide.step, plan.narrow.width, *versions)
 
-    def guard(self, plan: _Plan, box: _Box, start: Value, stop: Value) -> Value:
-        last_x, last_y = self.build("sub", stop, 1), self.build("sub", box.y_stop, 1)
-        return self.inline(plan.preamble, [start, last_x, box.y_start, last_y, box.z])[0]
+    def guard(self, plan: _Plan, box: _Box) -> Value:
+        last_x, last_y = self.build("sub", box.x_stop, 1), self.build("sub", box.y_stop, 1)
+        return self.inline(plan.preamble, [box.x_start, last_x, box.y_start, last_y, box.z])[0]
 
-    def run_fast(self, plan: _Plan, box: _Box, start: Value, stop: Value) -> None:
-        body, condition = _unswitch(plan.fast)
+    def run_fast(self, plan: _Plan, box: _Box) -> None:
+        body, condition = _unswitch(plan.fast.body)
         if condition:
-            inner = partial(self.run_fast, plan._replace(fast=body), box, start, stop)
-            self.build.if_(self.lookup([condition])[0], inner)
+            inner = plan._replace(fast=plan.fast._replace(body=body))
+            self.build.if_(self.lookup([condition])[0], lambda: self.run_fast(inner, box))
         else:
-            self.add_gangs(plan, body, plan.wide, [start, stop, *box[2:]], masked=False, cold=False)
+            self.add_gangs(plan.fast, box, plan.extent._replace(multiple=plan.fast.gang.width), plan.bounds, cold=False)
 
-    def run_general(self, plan: _Plan, box: _Box, start: Value, stop: Value, cold: bool = True) -> None:
-        masked = plan.extent.multiple % plan.narrow.width != 0
-        self.add_gangs(plan, plan.general, plan.narrow, [start, stop, *box[2:]], masked=masked, cold=cold)
+    def run_general(self, plan: _Plan, box: _Box, cold: bool = True) -> None:
+        self.add_gangs(plan.general, box, plan.extent, plan.bounds, cold=cold)
 
-    def add_gangs(self, plan: _Plan, body: Region, gang: Gang, operands: list[Value], **flags: bool) -> None:
+    def add_gangs(self, version: _Version, box: _Box, extent: _Extent, bounds: tuple[int, ...], *, cold: bool) -> None:
+        body, gang = version
         self.width = gang.width
-        attributes = {**gang._asdict(), **flags, "align": plan.extent.align, "bounds": plan.bounds}
-        self.build.append(
-            "gangs",
-            operands,
-            (),
-            attributes,
-            [self.region(jam_rows(repeat_along_x(body, gang.width, gang.copies), gang.rows))],
-        )
+        body = jam_rows(repeat_along_x(body, gang.width, gang.copies), gang.rows)
+        masked = extent.multiple % gang.width != 0
+        attributes = {**gang._asdict(), "masked": masked, "cold": cold, "align": extent.align, "bounds": bounds}
+        self.build.append("gangs", box, (), attributes, [self.region(body)])

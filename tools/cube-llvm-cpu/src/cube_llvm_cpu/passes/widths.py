@@ -33,6 +33,15 @@ def floor_power_of_two(number: int) -> int:
     return 1 << max(number, 1).bit_length() - 1
 
 
+def has_loops(region: Region) -> bool:
+    return any(each.op in LOOPS for each in region.walk())
+
+
+def rows_go_together(region: Region, lanes: int) -> bool:
+    """Whether a cube's rows gain from running as one box: they may share a loop's loads, or transpose a block."""
+    return has_loops(region) or run_length(region, probe(region, lanes), region.arguments[1]) > 1
+
+
 def best_left_scalar(region: Region, lanes: int) -> bool:
     """Whether a gang would do little but gather, as along sparse rows, or take its lanes apart, as in a histogram."""
     loops = [each for each in region.walk() if each.op == "for"]
@@ -103,6 +112,6 @@ def _rows_can_share(region: Region, loops: list[Instruction], shapes: Shapes) ->
     if any(each.op in ("print", "lane") or OPS[each.op].effects.sync[1] > Scope.UNIT for each in region.walk()):
         return False
     by_row = dependents(region, region.arguments[1:2])
-    around_loops = [each for each in region.walk() if any(i.op in LOOPS for i in Region([], [each]).walk())]
+    around_loops = [each for each in region.walk() if has_loops(Region([], [each]))]
     deciding = [value for each in around_loops for value in controls(each)]
     return all(value not in by_row and shapes.of(value).is_uniform for value in deciding)
