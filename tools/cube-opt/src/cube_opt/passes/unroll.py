@@ -19,7 +19,7 @@ from cube_ir import limits
 from cube_ir.evaluate import fold
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import LOOPS, Scope
-from cube_lower.dead_code import exits, first_slot
+from cube_lower.dead_code import carried, exits, first_slot
 from cube_lower.effects import Summaries, is_pure
 from cube_lower.folding import CHECKS
 from cube_lower.identities import trip_count
@@ -41,6 +41,13 @@ _STEPS_PER_INSTRUCTION = 8  # how much folding one surviving instruction may tak
 Known = Constant | None
 
 
+class _Ending(NamedTuple):
+    """How a loop ends when it is run on its constants."""
+
+    results: list[Known]
+    exit: tuple[int, Instruction] | None = None  # the trip and the `break_if`, unless a counter runs out
+
+
 def unroll(kernel: Kernel) -> Kernel:
     instructions = [*kernel.body.walk()]
     return _Unroller(kernel, instructions).run(kernel) if any(map(_begins_constant, instructions)) else kernel
@@ -56,38 +63,45 @@ def _begins_constant(instruction: Instruction) -> bool:
     return any(known) or any(exit.operands[0] == TRUE for exit in exits(instruction))
 
 
+def _inputs(instruction: Instruction) -> Iterator[tuple[Value, list[Value]]]:
+    """Each value of the instruction that unrolling could make constant, with those that must be constant first."""
+    operands, results = instruction.operands, instruction.results
+    if instruction.op in LOOPS:
+        region, bounds, slots = instruction.regions[0], operands[: first_slot(instruction)], carried(instruction)
+        if instruction.op == "for":
+            yield region.arguments[0], bounds
+        for slot, start, following, result in zip(slots, operands[len(bounds) :], region.results, results, strict=True):
+            yield slot, [*bounds, start, following]
+            yield result, [slot]
+    elif instruction.op == "if":
+        for place, result in enumerate(results):
+            yield result, [operands[0], *(region.results[place] for region in instruction.regions)]
+    elif is_pure(instruction) and operands:
+        yield instruction.result, operands
+
+
 def _loops_indexing_locals(instructions: list[Instruction]) -> set[Instruction]:
     """The loops whose unrolling would leave some small local array with constant indices only."""
-    sources: dict[Value, tuple[Instruction, list[Value]]] = {}
-    indices: dict[Value, list[Value]] = {}
+    makers: dict[Value, Instruction] = {}
+    inputs: dict[Value, list[Value]] = {}
+    indices: dict[Value, list[Value]] = {}  # by array
     for instruction in instructions:
-        operands = instruction.operands
         if instruction.op == "local" and instruction.attributes["count"] <= MOST_ELEMENTS:
             indices[instruction.result] = []
-        elif instruction.op in ("load", "store") and operands[0] in indices:
-            indices[operands[0]].append(operands[1])
-        elif instruction.op in LOOPS:
-            region, first = instruction.regions[0], first_slot(instruction)
-            inputs = [[start, following] for start, following in zip(operands[first:], region.results, strict=True)]
-            for result, argument in zip(reversed(instruction.results), reversed(region.arguments), strict=False):
-                sources[result] = instruction, [argument]
-            for argument, own in zip(region.arguments, [[]] * bool(first) + inputs, strict=True):
-                sources[argument] = instruction, operands[:first] + own
-        elif instruction.op == "if":
-            for slot, result in enumerate(instruction.results):
-                sources[result] = instruction, [operands[0], *(region.results[slot] for region in instruction.regions)]
-        elif is_pure(instruction) and operands:
-            sources[instruction.result] = instruction, operands
+        elif instruction.op in ("load", "store") and instruction.operands[0] in indices:
+            indices[instruction.operands[0]].append(instruction.operands[1])
+        for value, needed in _inputs(instruction):
+            makers[value], inputs[value] = instruction, needed
 
     wanted: set[Instruction] = set()
     for pending in indices.values():
         seen: set[Value] = set()
-        while pending and (isinstance(pending[-1], Constant) or pending[-1] in sources):
-            if (value := pending.pop()) in sources and value not in seen:
+        while pending and (isinstance(pending[-1], Constant) or pending[-1] in inputs):
+            if (value := pending.pop()) in inputs and value not in seen:
                 seen.add(value)
-                pending += sources[value][1]
-        if not pending:
-            wanted.update(sources[value][0] for value in seen)
+                pending += inputs[value]
+        if not pending:  # else it stopped at a value that can never be constant
+            wanted.update(makers[value] for value in seen)
     return wanted
 
 
@@ -123,26 +137,27 @@ class _Unroller(Combiner):
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction.op in LOOPS and self._room > 0:
             trial = _Trial(self, self.budget(instruction))
-            if trial.succeeds(instruction):
+            if ending := trial.run(instruction):
                 self._room -= trial.size
-                return self._unroll(instruction, operands)
+                return self._unroll(instruction, operands, ending)
         return super().visit(instruction, operands)
 
-    def _unroll(self, loop: Instruction, operands: list[Value]) -> list[Value]:
+    def _unroll(self, loop: Instruction, operands: list[Value], ending: _Ending) -> list[Value]:
+        """Ends where the trial did. An exit's condition may not fold here, if it comes from a loop that stays."""
         region, slots = loop.regions[0], operands[first_slot(loop) :]
-        for counter in _counters(loop, operands) or ():
+        for trip, counter in enumerate(_counters(loop, operands) or ()):
             self.values.update(zip(region.arguments, [*counter, *slots], strict=True))
             for inner in region.body:
                 if inner.op != "break_if":
                     self.rewrite([inner])
-                elif (leaving := self.lookup(inner.operands))[0] == TRUE:
-                    return leaving[1:]
+                elif (trip, inner) == ending.exit:
+                    return self.lookup(inner.operands[1:])
             slots = self.lookup(region.results)
         return slots
 
 
 class _Trial:
-    """Runs a loop on its integer constants. The real copy folds at least as much, so it ends on the same trip."""
+    """Runs a loop on its integer constants, and counts in `size` the instructions that would be left."""
 
     def __init__(self, unroller: _Unroller, budget: _Budget) -> None:
         self.size = 0
@@ -152,19 +167,19 @@ class _Trial:
         self._known: dict[Value, Known] = {}
         self._rolled_loops = 0
 
-    def succeeds(self, loop: Instruction) -> bool:
+    def run(self, loop: Instruction) -> _Ending | None:
         try:
-            return self._unrolled(loop, self._lookup(loop.operands)) is not None
+            return self._unrolled(loop, self._lookup(loop.operands))
         except _TooLong:
-            return False
+            return None
 
     def _lookup(self, values: Sequence[Value]) -> list[Known]:
         known, outside = self._known, self._unroller.values
         found = (v if isinstance(v, Constant) else known[v] if v in known else outside.get(v) for v in values)
         return [value if isinstance(value, Constant) else None for value in found]
 
-    def _unrolled(self, loop: Instruction, operands: list[Known]) -> list[Known] | None:
-        """The loop's results, or None if it stays a loop."""
+    def _unrolled(self, loop: Instruction, operands: list[Known]) -> _Ending | None:
+        """None if it stays a loop."""
         budget, region, slots = self._unroller.budget(loop), loop.regions[0], operands[first_slot(loop) :]
         counters, size, rolled = _counters(loop, operands), self.size, self._rolled_loops
         if counters is None or (loop.op == "for" and (trip_count(*filter(None, operands[:3])) or 0) > budget.trips):
@@ -177,11 +192,11 @@ class _Trial:
                 elif (leaving := self._lookup(inner.operands))[0] is None:
                     return None
                 elif leaving[0] == TRUE:
-                    return leaving[1:] if self._affordable(budget, size, rolled) else None
+                    return _Ending(leaving[1:], (trip, inner)) if self._affordable(budget, size, rolled) else None
             if trip >= budget.trips or not self._affordable(budget, size, rolled):
                 return None
             slots = self._lookup(region.results)
-        return slots
+        return _Ending(slots)
 
     def _affordable(self, budget: _Budget, size: int, rolled: int) -> bool:
         return self.size - size <= budget.instructions and (budget.may_hold_loops or self._rolled_loops == rolled)
@@ -207,8 +222,8 @@ class _Trial:
         op, constants = instruction.op, [*filter(None, operands)]
         if op in LOOPS:
             size = self.size
-            if (results := self._unrolled(instruction, operands)) is not None:
-                return results
+            if ending := self._unrolled(instruction, operands):
+                return ending.results
             self.size = size
             self._rolled_loops += 1
         elif op in ("if", "select") and operands[0] is not None:
