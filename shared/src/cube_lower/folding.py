@@ -53,6 +53,8 @@ class FoldingBuilder(Builder):
                 return []
         elif op == "break_if" and operands[0] == FALSE:
             return []
+        elif op == "for" and isinstance(operands[2], Constant) and not operands[2].bits:
+            return [*operands[3:]]  # no unit gets here, and the verifier would refuse the step
         elif regions or not (OPS[op].effects.speculate or op in _REPEATABLE):
             return super().append(op, operands, types, attributes, regions)
         else:

@@ -18,7 +18,7 @@ from cube_ir.types import I32, I64, Type
 from cube_lower.dead_code import carried, exits, first_slot, remove_dead_code
 from cube_lower.effects import accessed_type
 from cube_lower.folding import FoldingBuilder
-from cube_lower.intervals import WHOLE, Range, within
+from cube_lower.intervals import RULES, WHOLE, Range, within
 from cube_lower.ranges import ranges
 
 #: The low bits of their results depend only on the low bits of their operands.
@@ -95,7 +95,7 @@ class _Plan:
         elif not uses:
             return
         elif op in _EXACT:
-            if _fits(self.ranges.of(results[0])) and self._wanted(results[0]) and self._all_fit(instruction, uses):
+            if self._result_fits(instruction) and self._wanted(results[0]) and self._all_fit(instruction, uses):
                 self._narrow(results, uses)
         elif op in _COMPARISONS:
             subject = next((value for value in (*results, *operands) if not isinstance(value, Constant)), None)
@@ -103,6 +103,11 @@ class _Plan:
                 self.low.update(uses)
         elif OPS[op].operands[:2] == ("M", "index") and operands[1].type is I64:
             self._index(instruction)
+
+    def _result_fits(self, instruction: Instruction) -> bool:
+        if instruction.op == "trunc_mod":  # it is undefined unless the quotient fits too
+            return _fits(RULES["trunc_div"](I64, *self.ranges.at(instruction)))
+        return _fits(self.ranges.of(instruction.result))
 
     def _all_fit(self, instruction: Instruction, uses: list[Use]) -> bool:
         """Whether the operands can be i32. One of two that is not `wanted` is clamped, where that is exact."""

@@ -25,7 +25,7 @@ def kernel_of(body, fields):
     body = re.sub(r"(%\w+)( = (?:lt|le|eq|ne)\b)", r"\1: bool\2", body)
     body = re.sub(r"(%\w+)(?=(?:, %\w+(?:: \w+)?)*(?: = |\) \{))", r"\1: i64", body)
     body = re.sub(r"(?<= )(-?\d+)(?=[,;\n]| [({}])", r"\1:i64", body + "\n")
-    body = re.sub(r"check_index [^;}\n]*", r'\g<0> {array="x", axis=0}', body)
+    body = re.sub(r"check_index [^;{}\n]*+(?!\{)", r'\g<0> {array="x", axis=0}', body)
     body = re.sub(r"check %\w+", r'\g<0> {kind="assertion", message=""}', body)
     body = re.sub(r"(unit_pos|cube_pos|cube_count|shape %\w+)(?! \{|\w)", r"\1 {axis=0}", body)
     return parse_kernel(f"kernel k({PARAMETERS}) {{{', '.join(['cube_dim=(64, 1, 1)', *fields])}}} {{\n{body}}}")

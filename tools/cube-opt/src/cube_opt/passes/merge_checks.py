@@ -41,12 +41,13 @@ def merge_checks(kernel: Kernel) -> Kernel:
 
 
 def _runs(region: Region) -> Iterator[list[Instruction]]:
-    """The checks of one source line whose indices count up by one, with nothing between that must come first."""
+    """The checks of one axis and source line whose indices count up by one, with nothing visible between."""
     waiting: dict[object, list[Instruction]] = {}  # by the check that would continue them
     for instruction in region.body:
         if instruction.op == "check_index":
             (base, offset), location = split_index(instruction.operands[0]), instruction.location
-            series = base, instruction.operands[1], location and location[:2]
+            axis, line = (*sorted(instruction.attributes.items()),), location and (location.file, location.line)
+            series = base, instruction.operands[1], axis, line
             run = waiting[series, offset + 1] = waiting.pop((series, offset), [])
             run.append(instruction)
         elif instruction.regions or OPS[instruction.op].effects.visible:

@@ -79,8 +79,6 @@ class _Promoter(Combiner):
 
         elements, is_loop = self._written_by(instruction), instruction.op != "if"
         before = self._read(elements)
-        if instruction.op == "for" and isinstance(operands[2], Constant) and not operands[2].bits:
-            return operands[3:]  # no unit gets here
         regions = [self._carry(region, elements, before, is_loop) for region in instruction.regions]
         types = [value.type for value in (*instruction.results, *before)]
         results = self.build.append(instruction.op, operands + before * is_loop, types, None, regions)
