@@ -18,18 +18,10 @@ from cube_ir.ops import OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import BOOL, U32, Buffer
 from cube_lower.faults import DIVERGENT_BARRIER
-from cube_lower.uniformity import controls, differs_by_unit, varying
+from cube_lower.structure import controls, holders
+from cube_lower.uniformity import differs_by_unit, varying
 
 BARRIERS = ("sync_cube", "cube_any")
-
-
-def holders(region: Region, wanted: Callable[[Instruction], bool]) -> set[Instruction]:
-    """The instructions that are `wanted`, and those that hold one at any depth."""
-    found: set[Instruction] = set()
-    for instruction in reversed(list(region.walk())):
-        if wanted(instruction) or any(each in found for inner in instruction.regions for each in inner.body):
-            found.add(instruction)
-    return found
 
 
 def converge_barriers(kernel: Kernel) -> Kernel:

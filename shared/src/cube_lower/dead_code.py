@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
+from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import LOOPS, OPS
 from cube_lower.effects import is_barrier
-from cube_lower.identities import zero
+from cube_lower.structure import carried, exits, first_slot
 
 Node = Value | Instruction
 
@@ -27,28 +27,6 @@ def remove_dead_code(kernel: Kernel) -> Kernel:
 def live_nodes(kernel: Kernel, *roots: Node) -> set[Node]:
     """What the kernel's effects, and `roots`, depend on."""
     return _Marker(kernel).live(*roots)
-
-
-def used_values(body: Region) -> set[Value]:
-    """What some instruction takes or some region yields, whether or not that is itself live."""
-    used: set[Value] = set()
-    for instruction in body.walk():
-        used.update(instruction.operands, *(region.results for region in instruction.regions))
-    return used
-
-
-def first_slot(loop: Instruction) -> int:
-    """Where a loop's carried values begin among its operands."""
-    return 3 if loop.op == "for" else 0
-
-
-def carried(loop: Instruction) -> list[Value]:
-    """The arguments of a loop's region that are its slots."""
-    return loop.regions[0].arguments[loop.op == "for" :]
-
-
-def exits(loop: Instruction) -> list[Instruction]:
-    return [inner for inner in loop.regions[0].body if inner.op == "break_if"]
 
 
 class _Marker:
@@ -166,7 +144,10 @@ class _Sweeper:
 
     def _lookup(self, values: Sequence[Value]) -> list[Value]:
         """A dead value is left only as the start or the next value of a slot that the loop never reads."""
-        live, known = self._live, self._values
         return [
-            v if isinstance(v, Constant) else known.get(v, v) if v in live or v in known else zero(v) for v in values
+            value if isinstance(value, Constant) else self._values.get(value) or self._parameter_or_zero(value)
+            for value in values
         ]
+
+    def _parameter_or_zero(self, value: Value) -> Value:
+        return value if value in self._live else constant(value.scalar, 0)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from cube_ir.ir import Constant, Instruction, Value
 from cube_ir.types import BOOL, Scalar
-from cube_lower.identities import period_of
 from cube_lower.intervals import RULES, WHOLE, Range, within
+from cube_lower.patterns import period_of
 
 # These keep the cost of each instruction constant.
 _MOST_TERMS = 8

@@ -9,16 +9,11 @@ A rule sees a commutative op's constant on the right. It gives the result, or No
 from collections.abc import Callable
 
 from cube_ir.builder import Builder
-from cube_ir.ir import FALSE, TRUE, Constant, Value, constant
-from cube_ir.types import ARITHMETIC_FLOATS, BOOL, E5M2, F32, F64, Scalar
+from cube_ir.ir import FALSE, TRUE, Constant, Value
+from cube_ir.types import ARITHMETIC_FLOATS, BOOL, F32, F64, Scalar
+from cube_lower.patterns import operands_of
 
 Rule = Callable[..., Value | None]
-
-
-def operands_of(value: Value, op: str) -> list[Value]:
-    """The operands of the instruction that defines `value`, or none if that is not an `op`."""
-    definition = value.definition
-    return definition.operands if definition is not None and definition.op == op else []
 
 
 def _bits(value: Value) -> int | None:
@@ -161,7 +156,7 @@ def _select(build: Builder, type: Scalar, condition: Value, a: Value, b: Value) 
     return build("or", build("not", condition), a) if b == TRUE else None
 
 
-def holds_all(wide: Scalar, narrow: Scalar) -> bool:
+def _holds_all(wide: Scalar, narrow: Scalar) -> bool:
     """Whether a cast from `narrow` to `wide` keeps every value."""
     if wide.is_float or narrow.is_float:
         both = wide in ARITHMETIC_FLOATS and narrow in ARITHMETIC_FLOATS
@@ -177,11 +172,9 @@ def _cast(build: Builder, type: Scalar, a: Value) -> Value | None:
     first, middle = inner[0].scalar, a.scalar
     if first is not type and F32 not in (first, type) and any(t.is_float and t is not F64 for t in (first, type)):
         return None  # targets convert the narrow floats only to and from f32, and `expand` may have run already
-    if first is type is E5M2:
-        return None  # an infinity comes back as the largest finite value
     only_low_bits = first.is_integer and middle.is_integer and type.is_integer and type.bits <= middle.bits
     one_rounding = first.is_integer and middle is F64 and first.bits <= 32 and type.is_float
-    return build.cast(inner[0], type) if only_low_bits or one_rounding or holds_all(middle, first) else None
+    return build.cast(inner[0], type) if only_low_bits or one_rounding or _holds_all(middle, first) else None
 
 
 def _bitcast(build: Builder, type: Scalar, a: Value) -> Value | None:
@@ -218,39 +211,3 @@ IDENTITIES: dict[str, Rule] = {
     "cast": _cast,
     "bitcast": _bitcast,
 }
-
-
-def split_offset(value: Value) -> tuple[Value, int]:
-    """An integer as another plus a constant."""
-    inner = operands_of(value, "add")
-    return (inner[0], inner[1].value) if inner and isinstance(inner[1], Constant) else (value, 0)
-
-
-def period_of(value: Value) -> int:
-    """The divisor, if the value is a remainder by a positive constant or a mask that takes one. Else 0."""
-    definition = value.definition
-    if definition is None or definition.op not in ("and", "floor_mod"):
-        return 0
-    divisor = definition.operands[1].value if isinstance(definition.operands[1], Constant) else -1
-    if definition.op == "and":
-        return divisor + 1 if divisor > 0 and (divisor + 1).bit_count() == 1 else 0
-    return max(divisor, 0)
-
-
-def trip_count(start: Value, stop: Value, step: Value) -> int | None:
-    """How often a `for` with these operands runs, if that is plain to see."""
-    if start == stop or _bits(step) == 0:  # no unit reaches a loop whose step is 0
-        return 0
-    if isinstance(start, Constant) and isinstance(stop, Constant) and isinstance(step, Constant):
-        return range_length(start.value, stop.value, step.value)
-    return None
-
-
-def range_length(start: int, stop: int, step: int) -> int:
-    """As `len(range(...))`, which overflows."""
-    return max(0, -((start - stop) // step))
-
-
-def zero(value: Value) -> Constant:
-    """A filler of the same type, for a place whose value nothing reads."""
-    return constant(value.scalar, 0)

@@ -15,11 +15,12 @@ from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import LOOPS, OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I32, I64, Type
-from cube_lower.dead_code import carried, exits, first_slot, remove_dead_code
+from cube_lower.dead_code import remove_dead_code
 from cube_lower.effects import accessed_type
 from cube_lower.folding import FoldingBuilder
 from cube_lower.intervals import RULES, WHOLE, Range, within
 from cube_lower.ranges import ranges
+from cube_lower.structure import carried, exits, first_slot
 
 #: The low bits of their results depend only on the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "neg", "and", "or", "xor", "not", "select")

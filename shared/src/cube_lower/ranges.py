@@ -14,12 +14,12 @@ from cube_ir import limits
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import LOOPS
 from cube_ir.types import BOOL
-from cube_lower.dead_code import carried, first_slot
 from cube_lower.facts import Facts, Sum, is_tracked
 from cube_lower.grid_bound import GridBound
 from cube_lower.guesses import Guess, Slot
-from cube_lower.identities import operands_of, period_of
 from cube_lower.intervals import RULES, WHOLE, Range, join, within
+from cube_lower.patterns import operands_of, period_of
+from cube_lower.structure import carried, first_slot
 
 _WALKS = 6
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Kernel, Region, Value
 from cube_ir.rewrite import Rewriter
 from cube_lower.folding import FoldingBuilder
-from cube_lower.identities import trip_count
+from cube_lower.patterns import trip_count
 
 
 def simplify(kernel: Kernel) -> Kernel:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from cube_ir.ir import Instruction, Region, Value
 from cube_ir.ops import LOOPS, OPS, Scope
+from cube_lower.structure import carried, controls, exits, first_slot
 
 
 def differs_by_unit(instruction: Instruction) -> bool:
@@ -38,18 +39,6 @@ def dependents(body: Region, sources: Iterable[Value]) -> set[Value]:
     return found
 
 
-def breaks(loop: Instruction) -> list[Instruction]:
-    return [each for each in loop.regions[0].body if each.op == "break_if"]
-
-
-def controls(instruction: Instruction) -> list[Value]:
-    """The values that decide whether, or how often, the regions of an `if` or a loop run."""
-    if instruction.op == "if":
-        return instruction.operands
-    bounds = instruction.operands[:3] if instruction.op == "for" else []
-    return bounds + [each.operands[0] for each in breaks(instruction)]
-
-
 def _influences(instruction: Instruction) -> Iterator[tuple[Value, Value]]:
     results = instruction.results
     deciding = controls(instruction) if instruction.op in LOOPS else instruction.operands
@@ -58,13 +47,12 @@ def _influences(instruction: Instruction) -> Iterator[tuple[Value, Value]]:
         for region in instruction.regions:
             yield from zip(region.results, results, strict=True)
     elif instruction.op in LOOPS:
-        (region,) = instruction.regions
-        starts, carried = instruction.operands, region.arguments
+        (region,), slots = instruction.regions, carried(instruction)
         if instruction.op == "for":
-            yield from ((starts[0], carried[0]), (starts[2], carried[0]))
-            starts, carried = starts[3:], carried[1:]
-            yield from zip(carried, results, strict=True)
-        yield from zip(starts, carried, strict=True)
-        yield from zip(region.results, carried, strict=True)
-        for each in breaks(instruction):
-            yield from zip(each.operands[1:], results, strict=True)
+            start, _, step = instruction.operands[:3]
+            yield from ((start, region.arguments[0]), (step, region.arguments[0]))
+            yield from zip(slots, results, strict=True)
+        yield from zip(instruction.operands[first_slot(instruction) :], slots, strict=True)
+        yield from zip(region.results, slots, strict=True)
+        for exit in exits(instruction):
+            yield from zip(exit.operands[1:], results, strict=True)

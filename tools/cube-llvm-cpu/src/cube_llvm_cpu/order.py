@@ -1,7 +1,7 @@
 """Whether a kernel could tell in which order its cubes run."""
 
 from cube_ir.ir import Kernel
-from cube_lower.dead_code import used_values
+from cube_lower.structure import used_values
 
 
 def sees_cube_order(kernel: Kernel) -> bool:

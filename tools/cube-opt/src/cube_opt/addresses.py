@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cube_ir.ir import Constant, Instruction, Kernel, Value
 from cube_ir.types import Scalar
 from cube_lower.effects import accessed_type, may_alias
-from cube_lower.identities import split_offset
+from cube_lower.patterns import split_offset
 
 _MOST_BUFFERS, _MOST_ADDRESSES = 32, 64  # that `Elements` keeps in mind; they bound the work for each access
 

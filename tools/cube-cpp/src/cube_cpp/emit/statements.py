@@ -14,12 +14,11 @@ from cube_cpp.private_ops import STOPS
 from cube_ir.ir import TRUE, Constant, Instruction, Location, Region, Value
 from cube_ir.ops import LOOPS
 from cube_ir.types import BOOL, I32, Scalar
-from cube_lower.barriers import holders
-from cube_lower.dead_code import carried, first_slot
 from cube_lower.faults import Sites
 from cube_lower.fine_controls import PTX_OPS
 from cube_lower.folding import CHECKS
 from cube_lower.namer import Namer
+from cube_lower.structure import carried, first_slot, holders
 
 _LONGEST_EXPRESSION = 80
 _COMPOUND = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from cube_ir.ir import Constant, Instruction, Region, Value
 from cube_ir.ops import LOOPS, OPS
-from cube_lower.dead_code import carried, first_slot
+from cube_lower.structure import carried, first_slot
 
 POSITIONS = ("unit_pos", "cube_pos", "cube_count")
 METADATA = ("shape", "stride")

@@ -17,7 +17,7 @@ from cube_ir.ir import Instruction, Kernel, Value, constant
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I32, I64, Scalar, integer
 from cube_lower.effects import is_pure
-from cube_lower.identities import operands_of
+from cube_lower.patterns import operands_of
 from cube_lower.ranges import Ranges, ranges
 
 

@@ -15,7 +15,8 @@ from cube_ir.rewrite import Rewriter
 from cube_ir.types import U32, integer
 from cube_lower.folding import CHECKS
 from cube_lower.ranges import ranges
-from cube_lower.uniformity import controls, varying
+from cube_lower.structure import controls
+from cube_lower.uniformity import varying
 
 _PERIOD = 1 << 10
 _LONG = 1 << 16

@@ -16,7 +16,8 @@ from cube_cpp.private_ops import STOPS
 from cube_ir.ir import Instruction, Kernel, Region, Value
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import BOOL
-from cube_lower.barriers import BARRIERS, holders
+from cube_lower.barriers import BARRIERS
+from cube_lower.structure import holders
 
 
 def leave_together(kernel: Kernel) -> Kernel:

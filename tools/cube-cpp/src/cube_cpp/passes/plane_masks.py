@@ -13,12 +13,12 @@ from cube_ir.builder import Builder
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS, Scope
 from cube_ir.types import I32, U64, integer
-from cube_lower.barriers import holders
 from cube_lower.dead_code import remove_dead_code
-from cube_lower.identities import operands_of
+from cube_lower.patterns import operands_of
 from cube_lower.ranges import ranges
 from cube_lower.simplify import Simplifier
-from cube_lower.uniformity import controls, varying
+from cube_lower.structure import controls, holders
+from cube_lower.uniformity import varying
 
 
 def add_plane_masks(kernel: Kernel, given: Sequence[Value] = ()) -> Kernel:

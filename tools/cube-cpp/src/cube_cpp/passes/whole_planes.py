@@ -15,7 +15,8 @@ from cube_ir.ir import TRUE, Instruction, Kernel, Value, constant
 from cube_ir.ops import LOOPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import integer
-from cube_lower.barriers import BARRIERS, holders
+from cube_lower.barriers import BARRIERS
+from cube_lower.structure import holders
 
 _NEEDING_EVERY_LANE = ("mma", "ldmatrix", "stmatrix", "matrix_builtin")
 

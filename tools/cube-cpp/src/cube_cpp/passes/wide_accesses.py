@@ -16,8 +16,8 @@ from cube_ir.ops import OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import U32, Scalar
 from cube_lower.dead_code import remove_dead_code
-from cube_lower.identities import split_offset
 from cube_lower.multiples import MOST, Multiples
+from cube_lower.patterns import split_offset
 from cube_lower.shared_memory import LEAST_ALIGNMENT
 
 _SIZES = (16, 8, 4)

@@ -18,8 +18,8 @@ from cube_llvm_cpu.emit.shortcuts import SHORTCUTS, emit_shortcut
 from cube_llvm_cpu.emit.stores import emit_store
 from cube_llvm_cpu.emit.tiles import emit_tile_copy, emit_tile_multiply
 from cube_llvm_cpu.passes.shapes import Kind
-from cube_lower.identities import operands_of
-from cube_lower.uniformity import controls
+from cube_lower.patterns import operands_of
+from cube_lower.structure import controls
 
 #: A pure branch up to this long just runs; finding out whether any lane needs it would cost as much.
 _SHORT_BRANCH = 8

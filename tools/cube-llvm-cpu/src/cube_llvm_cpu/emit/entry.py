@@ -17,9 +17,9 @@ from cube_llvm_cpu.passes.shapes import find_shapes
 from cube_llvm_cpu.passes.totals import accumulated_arrays
 from cube_llvm_cpu.passes.widths import WIDEST_GANG
 from cube_lower.abi import Manifest
-from cube_lower.dead_code import used_values
 from cube_lower.faults import Sites
 from cube_lower.shared_memory import allocation_bytes
+from cube_lower.structure import used_values
 from cube_lower.uniformity import dependents
 
 #: Values kept across barriers go on the stack up to this size, for there LLVM can move them into registers.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cube_ir.ir import Instruction, Kernel, Region
 from cube_ir.ops import LOOPS, OPS
-from cube_lower.identities import trip_count
+from cube_lower.patterns import trip_count
 
 _NANOSECONDS_PER_OP = 0.015  # for one unit, in a gang
 _WEIGHTS = {"load": 3, "store": 3, "div": 5, "sqrt": 5, "floor_div": 20, "floor_mod": 20}

@@ -14,7 +14,8 @@ from cube_ir.types import I64
 from cube_llvm_cpu.passes.positions import units_are_independent
 from cube_llvm_cpu.passes.prefetch import prefetch_step
 from cube_lower.ranges import ranges
-from cube_lower.uniformity import breaks, controls, varying
+from cube_lower.structure import controls, exits
+from cube_lower.uniformity import varying
 
 #: With a shorter step, the gangs that follow find what the first one passed still in cache.
 _FAR_STEP = 1024
@@ -54,7 +55,7 @@ class _Interchange(Rewriter):
             and shortest > 0
             and longest >= _FAR_STEP
             and self.rises_with_position(start)
-            and not breaks(loop)
+            and not exits(loop)
             and not any(OPS[each.op].effects.sync[0] for each in loop.regions[0].walk())
         )
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from cube_ir.builder import Builder
 from cube_ir.ir import Instruction, Region, Value
 from cube_ir.rewrite import Rewriter
-from cube_lower.uniformity import controls, dependents
+from cube_lower.structure import controls
+from cube_lower.uniformity import dependents
 
 
 def jam_rows(region: Region, rows: int) -> Region:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from cube_ir.ir import Constant, Instruction, Kernel, Value, constant
-from cube_lower.identities import range_length
+from cube_lower.patterns import range_length
 from cube_lower.ranges import ranges
 from cube_lower.simplify import Simplifier
-from cube_lower.uniformity import breaks, varying
+from cube_lower.structure import exits
+from cube_lower.uniformity import varying
 
 _MOST_COPIES, _MOST_INSTRUCTIONS = 3, 300
 
@@ -31,7 +32,7 @@ class _Peeler(Simplifier):
         self.copies = 1  # of the code being visited
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
-        if not _has_fixed_end(instruction) or instruction.operands[0] not in self.varying or breaks(instruction):
+        if not _has_fixed_end(instruction) or instruction.operands[0] not in self.varying or exits(instruction):
             return super().visit(instruction, operands)
         (body,), build = instruction.regions, self.build
         starts, (stop, _), (step, _) = self.ranges.at(instruction)[:3]

@@ -19,8 +19,8 @@ from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64, Buffer
 from cube_llvm_cpu.passes.positions import uses_planes
 from cube_llvm_cpu.passes.trim import Trimmer
-from cube_lower.barriers import holders
-from cube_lower.uniformity import breaks, differs_by_unit, varying
+from cube_lower.structure import exits, holders
+from cube_lower.uniformity import differs_by_unit, varying
 
 #: The most instructions worth repeating to save a trip through memory. An index gets more room than a
 #: float, for once it has been stored nothing shows that its lanes are adjacent.
@@ -242,7 +242,7 @@ class _Splitter(Rewriter):
             self.split(old.body, owner.results)
             self.close()
             sources = list(old.results)
-            if owner.op != "if" and not breaks(owner):
+            if owner.op != "if" and not exits(owner):
                 self.store_early(owner.results, sources, first)
             region.results = self.assign(owner.results, sources)
         return region

@@ -12,8 +12,8 @@ from cube_ir.evaluate import INTEGER_RULES
 from cube_ir.ir import Constant, Instruction, Region, Value
 from cube_ir.ops import OPS
 from cube_ir.types import BOOL, I64, Scalar
-from cube_lower.dead_code import carried, exits, first_slot
-from cube_lower.uniformity import controls, differs_by_unit
+from cube_lower.structure import carried, controls, exits, first_slot
+from cube_lower.uniformity import differs_by_unit
 
 
 class Kind(Enum):

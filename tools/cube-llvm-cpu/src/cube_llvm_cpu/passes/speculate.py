@@ -21,7 +21,7 @@ from cube_llvm_cpu.passes.intervals import Arithmetic, Interval
 from cube_llvm_cpu.passes.linear import Linear
 from cube_lower.folding import FoldingBuilder
 from cube_lower.ranges import Ranges
-from cube_lower.uniformity import breaks
+from cube_lower.structure import exits
 
 #: Values this small are positions within a cube. Tests on them split every cube, not just those at an edge.
 _LOCAL = 4096
@@ -308,7 +308,7 @@ class _Speculator(Rewriter):
 
         zero = constant(I64, 0)
         fewest, count = (arithmetic.trips(zero, end, pace.low) for end in (length.low, length.high))
-        ragged = not length.is_point and not breaks(loop)
+        ragged = not length.is_point and not exits(loop)
         if ragged:
             fewest, count = (self.ahead("max", each, 0) for each in (fewest, count))
         common = fewest if ragged else count

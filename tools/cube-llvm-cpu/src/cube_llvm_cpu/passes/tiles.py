@@ -15,10 +15,11 @@ from cube_ir.builder import Builder
 from cube_ir.fragments import factors
 from cube_ir.ir import Instruction, Kernel, Region, Value, constant
 from cube_ir.types import I64, Buffer, Scalar
-from cube_lower.dead_code import carried, exits, remove_dead_code
+from cube_lower.dead_code import remove_dead_code
 from cube_lower.formula import Term
 from cube_lower.fragments.layouts import LAYOUTS
 from cube_lower.fragments.lowering import FragmentLowerer, Window
+from cube_lower.structure import carried, exits
 
 Share = tuple[Value, ...]  # of the old kernel
 

@@ -8,9 +8,9 @@ from cube_ir.types import F64
 from cube_llvm_cpu.passes.cost import is_maths
 from cube_llvm_cpu.passes.shapes import Kind, Shapes
 from cube_llvm_cpu.passes.strides import accesses, probe, run_length, scattered_accesses
-from cube_lower.dead_code import carried
 from cube_lower.effects import accessed_type
-from cube_lower.uniformity import controls, dependents
+from cube_lower.structure import carried, controls
+from cube_lower.uniformity import dependents
 
 WIDEST_GANG = 64
 

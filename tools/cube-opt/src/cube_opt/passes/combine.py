@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.types import BOOL, F32, F64, I64, Scalar
 from cube_lower.folding import FoldingBuilder
-from cube_lower.identities import operands_of, period_of, split_offset
+from cube_lower.patterns import operands_of, period_of, split_offset
 from cube_lower.simplify import Simplifier
 
 _NEAR = 64  # offsets up to this are neighbours of one position, whose products are worth sharing

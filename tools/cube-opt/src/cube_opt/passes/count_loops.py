@@ -19,8 +19,8 @@ from typing import NamedTuple
 from cube_ir.ir import Constant, Instruction, Kernel, Value, constant
 from cube_ir.types import BOOL
 from cube_lower.effects import is_pure
-from cube_lower.identities import range_length
 from cube_lower.intervals import RULES, WHOLE, within
+from cube_lower.patterns import range_length
 from cube_lower.ranges import Ranges, ranges
 from cube_opt.passes.combine import Combiner
 

@@ -19,10 +19,10 @@ from cube_ir.builder import Builder
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import LOOPS, Scope
 from cube_ir.rewrite import Rewriter
-from cube_lower.dead_code import exits, first_slot
 from cube_lower.effects import Summaries, Summary, is_pure, may_alias, may_change
 from cube_lower.folding import CHECKS
-from cube_lower.identities import trip_count
+from cube_lower.patterns import trip_count
+from cube_lower.structure import exits, first_slot
 from cube_opt.addresses import Address, address_of, may_overlap
 from cube_opt.passes.combine import combine
 

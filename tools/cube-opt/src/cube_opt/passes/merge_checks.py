@@ -15,8 +15,8 @@ from functools import partial, reduce
 
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS
-from cube_lower.dead_code import exits
-from cube_lower.identities import operands_of
+from cube_lower.patterns import operands_of
+from cube_lower.structure import exits
 from cube_opt.addresses import split_index
 from cube_opt.passes.combine import Combiner, combine
 

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import LOOPS
-from cube_lower.dead_code import carried, first_slot
 from cube_lower.effects import is_pure
 from cube_lower.folding import FoldingBuilder
+from cube_lower.structure import carried, first_slot
 from cube_opt.passes.combine import substitute
 
 _WALKS = 8

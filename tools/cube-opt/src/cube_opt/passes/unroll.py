@@ -19,10 +19,10 @@ from cube_ir import limits
 from cube_ir.evaluate import fold
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import LOOPS, Scope
-from cube_lower.dead_code import carried, exits, first_slot
 from cube_lower.effects import Summaries, is_pure
 from cube_lower.folding import CHECKS
-from cube_lower.identities import trip_count
+from cube_lower.patterns import trip_count
+from cube_lower.structure import carried, exits, first_slot
 from cube_opt.passes.combine import Combiner
 from cube_opt.passes.promote_locals import MOST_ELEMENTS
 

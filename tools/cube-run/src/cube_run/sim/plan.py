@@ -9,9 +9,10 @@ from cube_ir.evaluate import Rule
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import LOOPS, NVIDIA_OPS, OPS
 from cube_ir.types import Buffer
-from cube_lower.barriers import BARRIERS, holders
+from cube_lower.barriers import BARRIERS
 from cube_lower.effects import accessed_type
 from cube_lower.shared_memory import allocation_bytes, shared_layout
+from cube_lower.structure import holders
 
 _MOST_UNITS = 1 << 14  # in one batch: enough to hide NumPy's cost per call, few enough to stay in cache
 _MOST_BYTES = 32 << 20  # of one batch's values and arrays
