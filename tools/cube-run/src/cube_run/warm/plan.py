@@ -38,6 +38,7 @@ from cube_run.warm.native import Dispatcher, dispatcher
 from cube_run.warm.steps import ARGUMENTS, KEYWORDS, POSITIONAL_COUNT, WORD, Plannable, Steps, Unplannable
 
 _BOUND = limits.ADDRESS_BOUND[32]
+_MOST_ITEMS = 8  # of a constant tuple that is compared item by item
 _Loaded = TypeVar("_Loaded", bound=Plannable)
 
 
@@ -157,8 +158,14 @@ class Planner(ABC, Generic[_Loaded]):
             self._number(name, value, place)
 
     def _constant(self, value: Any, place: int) -> None:
+        """Calls with other constants pass here on the way to their own plan, so the usual kinds need no Python."""
+        if isinstance(value, tuple) and 0 < len(value) <= _MOST_ITEMS:
+            for item, at in zip(value, self._unpack(place, len(value)), strict=True):
+                self.steps.add("has_type", at, 0, self.steps.keep(type(item)))
+                self._constant(item, at)
+            return
         key = fingerprint(value)
-        plain = type(value) in (int, str, bytes)
+        plain = key[1] is value or (type(value) is float and value == value != 0)  # then `==` decides
         same = partial(operator.eq, value) if plain else lambda other: fingerprint(other) == key
         known = MISSING if _can_change(value) else value  # or else being the same object shows nothing
         self.steps.add("is_same", place, 0, self.steps.keep(known), self.steps.keep(same))
