@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,7 +38,8 @@ def test_tuning_writes_only_into_copies(library, mock, monkeypatch, tmp_path):
 
 
 def test_cupy_arrays_give_cupy_arrays(cupy, monkeypatch):
-    monkeypatch.setattr(CupyArray, "device", nullcontext(), raising=False)
+    monkeypatch.setattr(CupyArray, "device", SimpleNamespace(id=0), raising=False)
+    sys.modules["cupy"].cuda.Device = nullcontext
     sys.modules["cupy"].empty = lambda shape, dtype: cupy.array(np.zeros(shape, dtype))
     x = np.random.default_rng(0).standard_normal((3, 700), np.float32)
     got = ck.softmax(cupy.array(x))

@@ -4,7 +4,7 @@ import cube
 from cube_kernels.attending import attention
 from cube_kernels.collective import add, cube_exclusive_scan, cube_reduce, cube_scan
 from cube_kernels.convolution import conv2d
-from cube_kernels.copying import contiguous
+from cube_kernels.layouts import contiguous
 from cube_kernels.normalising import layer_norm, rms_norm, softmax
 from cube_kernels.products import matmul
 from cube_kernels.quantising import dequantize, quantize

@@ -4,7 +4,9 @@ Small arrays spend most of their time here, so the usual case is a few dictionar
 """
 
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy
@@ -13,6 +15,8 @@ import cube
 from cube import bf16, current_device, e4m3, e5m2, f16, f32, f64, i8, i16, i32, i64
 
 Shape = tuple[int, ...]
+#: An array's library, dtype, shape and device. A plain tuple, for each call makes one to look up its plan.
+Description = tuple["Library", Any, Shape, Any]
 
 FLOATS = (f16, bf16, f32, f64)
 NUMBERS = (*FLOATS, i8, i16, i32, i64)
@@ -38,6 +42,11 @@ def _numpy_dtype(element: Any) -> Any:
     return element.dtype
 
 
+@lru_cache(1024)
+def _in_bytes(strides: Shape, itemsize: int) -> Shape:
+    return tuple(stride * itemsize for stride in strides)
+
+
 class Library:
     """NumPy, and the ways that the others share with it."""
 
@@ -48,6 +57,14 @@ class Library:
 
     def on_cpu(self, array: Any) -> bool:
         return current_device() == "cpu"
+
+    def describe(self, array: Any, name: str) -> Description:
+        if isinstance(array, numpy.ma.MaskedArray):
+            raise TypeError(f"'{name}' is a masked array, and its mask would be ignored; pass its .filled()")
+        return self, array.dtype, array.shape, current_device()
+
+    def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
+        return partial(numpy.empty, shape, dtype)
 
     def dtype(self, element: Any) -> Any:
         return _numpy_dtype(element)
@@ -65,11 +82,17 @@ class Library:
     def is_dense(self, array: Any) -> bool:
         return bool(array.flags.c_contiguous)
 
+    def is_writable(self, array: Any) -> bool:
+        return bool(array.flags.writeable)
+
     def may_overlap(self, a: Any, b: Any) -> bool:
         return numpy.may_share_memory(a, b)
 
     def permute(self, array: Any, axes: Shape) -> Any:
         return array.transpose(axes)
+
+    def permuter(self, axes: Shape) -> Callable[[Any], Any]:
+        return attrgetter("T") if axes == (1, 0) else partial(self.permute, axes=axes)
 
     def broadcast(self, array: Any, shape: Shape) -> Any:
         return numpy.broadcast_to(array, shape)
@@ -113,12 +136,27 @@ class _CuPy(Library):
     def on_cpu(self, array: Any) -> bool:
         return False
 
+    def describe(self, array: Any, name: str) -> Description:
+        return self, array.dtype, array.shape, array.device.id
+
+    def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
+        cupy = sys.modules["cupy"]
+
+        def allocate() -> Any:
+            with cupy.cuda.Device(device):
+                return cupy.empty(shape, dtype)
+
+        return allocate
+
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
     def empty(self, like: Any, shape: Shape, dtype: Any) -> Any:
         with like.device:
             return sys.modules["cupy"].empty(shape, dtype)
+
+    def is_writable(self, array: Any) -> bool:
+        return True
 
     def may_overlap(self, a: Any, b: Any) -> bool:
         return bool(sys.modules["cupy"].may_share_memory(a, b))
@@ -141,6 +179,16 @@ class _PyTorch(Library):
     def on_cpu(self, array: Any) -> bool:
         return current_device() == "cpu" if array.is_cpu else False
 
+    def describe(self, array: Any, name: str) -> Description:
+        if array.requires_grad or sys.modules["torch.autograd.forward_ad"]._current_level >= 0:
+            self.check(name, array)
+        return self, array.dtype, array.shape, current_device() if array.is_cpu else array.device
+
+    def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
+        # The quickest way: PyTorch is slow to read keywords, and a tuple of sizes.
+        model = sys.modules["torch"].empty(0, dtype=dtype, device="cpu" if isinstance(device, str) else device)
+        return partial(model.new_empty, *(shape or [()]))
+
     def dtype(self, element: Any) -> Any:
         return getattr(sys.modules["torch"], element.dtype_name)
 
@@ -149,14 +197,16 @@ class _PyTorch(Library):
         return like.new_empty(*sizes) if dtype is like.dtype else like.new_empty(*sizes, dtype=dtype)
 
     def strides(self, array: Any) -> Shape:
-        size = array.itemsize
-        return tuple([stride * size for stride in array.stride()])
+        return _in_bytes(array.stride(), array.itemsize)
 
     def address(self, array: Any) -> int:
         return int(array.data_ptr())
 
     def is_dense(self, array: Any) -> bool:
         return bool(array.is_contiguous())
+
+    def is_writable(self, array: Any) -> bool:
+        return True
 
     def may_overlap(self, a: Any, b: Any) -> bool:
         first, second = a.untyped_storage(), b.untyped_storage()
@@ -170,6 +220,7 @@ class _PyTorch(Library):
 
 
 NUMPY = Library()
+_NDARRAY = numpy.ndarray
 _LIBRARIES: dict[type, Library] = {numpy.ndarray: NUMPY}
 _CLASSES = ("numpy", "ndarray", NUMPY), ("torch", "Tensor", _PyTorch()), ("cupy", "ndarray", _CuPy())
 
@@ -183,13 +234,25 @@ def library_of(array: Any, name: str = "x") -> Library:
     raise TypeError(f"'{name}' must be a NumPy, PyTorch or CuPy array, not a {type(array).__name__}")
 
 
+def describe(array: Any, name: str = "x") -> Description:
+    """All that a plan may depend on. Refuses what is no array, and a tensor that wants its gradient."""
+    if type(array) is _NDARRAY:
+        return NUMPY, array.dtype, array.shape, current_device()
+    return (_LIBRARIES.get(type(array)) or library_of(array, name)).describe(array, name)
+
+
 def shaped(array: Any, shape: Shape) -> Any:
     """A view where strides can express one, and otherwise a copy."""
     return array if array.shape == shape else array.reshape(*shape) if shape else array.reshape(())
 
 
+def is_integer(value: Any) -> bool:
+    """Not an array of one element, which could change after a plan was made for it."""
+    return isinstance(value, int | numpy.integer) and not isinstance(value, bool)
+
+
 def checked_axis(axis: Any, rank: int) -> int:
-    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+    if not is_integer(axis):
         raise TypeError(f"'axis' must be an integer, not {axis!r}")
     if not -rank <= axis < rank:
         raise numpy.exceptions.AxisError(axis, rank)

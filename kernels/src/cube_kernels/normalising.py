@@ -5,10 +5,11 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32
-from cube_kernels.arrays import FLOATS, library_of, shaped, wide
+from cube_kernels.arrays import FLOATS, Description, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.copying import deliver
 from cube_kernels.lines import Team, lines_along
+from cube_kernels.operands import operand
+from cube_kernels.plans import Plan, kept, plan
 
 
 @cube.func
@@ -31,24 +32,26 @@ def _share(scale: Any, i: Any, x: Any, y: Any, peak: Any) -> Any:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def softmax_lines(xs: Tensor, ys: Tensor, team: Const[Team]) -> None:
-    outer, inner, _ = team.place(xs)
-    if team.is_idle(xs, outer, inner):
+def softmax_lines(x: Tensor, out: Tensor, team: Const[Team]) -> None:
+    outer, inner, _ = team.place(x)
+    if team.is_idle(x, outer, inner):
         return
-    x, y, real = team.line(xs, outer, inner), team.line(ys, outer, inner), cube.comptime(wide(xs.dtype))
-    peak = team.reduce(_higher, max, real(-math.inf), 0, len(x), x)
-    total = team.reduce(_weigh, add, real(0), 0, len(x), x, y, peak)
-    team.each(_share, 1 / total, 0, len(x), x, y, peak)
+    line, result, real = team.line(x, outer, inner), team.line(out, outer, inner), cube.comptime(wide(x.dtype))
+    peak = team.reduce(_higher, max, real(-math.inf), 0, len(line), line)
+    total = team.reduce(_weigh, add, real(0), 0, len(line), line, result, peak)
+    team.each(_share, 1 / total, 0, len(line), line, result, peak)
+
+
+@kept
+def _plan_softmax(described: Description, axis: int) -> Plan:
+    x = operand(described, "x", FLOATS)
+    lines = lines_along(x.shape, axis, x.on_cpu)
+    return plan(softmax_lines[lines.grid], [x.viewed(lines.shape)], x.viewed(lines.shape), lines.team)
 
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
     """exp(x) / sum(exp(x)) along an axis."""
-    library = library_of(x)
-    library.element("x", x, FLOATS)
-    shape, grid, team, _, _ = lines_along(x.shape, axis, library.on_cpu(x))
-    y = library.result(out, x.shape, x.dtype, x)
-    softmax_lines[grid](shaped(x, shape), shaped(y, shape), team)
-    return y if out is None else deliver(y, out)
+    return _plan_softmax(describe(x), axis)(out, x)
 
 
 @cube.func
@@ -71,43 +74,43 @@ def _rescale(scale: Any, i: Any, x: Any, y: Any, mean: Any, weight: Any, bias: A
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def norm_lines(xs: Tensor, ys: Tensor, weight: Any, bias: Any, eps: Const[float], centred: Const[bool],
+def norm_lines(x: Tensor, weight: Any, bias: Any, out: Tensor, eps: Const[float], centred: Const[bool],
                team: Const[Team]) -> None:  # fmt: skip
-    row, _, _ = team.place(xs)
-    if team.is_idle(xs, row, 0):
+    row, _, _ = team.place(x)
+    if team.is_idle(x, row, 0):
         return
-    x, y, zero = xs[row], ys[row], cube.comptime(wide(xs.dtype))(0)
-    mean = team.reduce(_add_element, add, zero, 0, len(x), x) / len(x) if centred else zero
-    variance = team.reduce(_add_square, add, zero, 0, len(x), x, mean) / len(x)
-    team.each(_rescale, cube.rsqrt(variance + eps), 0, len(x), x, y, mean, weight, bias)
+    line, result, zero = team.line(x, row, 0), team.line(out, row, 0), cube.comptime(wide(x.dtype))(0)
+    mean = team.reduce(_add_element, add, zero, 0, len(line), line) / len(line) if centred else zero
+    variance = team.reduce(_add_square, add, zero, 0, len(line), line, mean) / len(line)
+    team.each(_rescale, cube.rsqrt(variance + eps), 0, len(line), line, result, mean, weight, bias)
+
+
+@kept
+def _plan_norm(described: Description, weight: Description | None, bias: Description | None, eps: float | None,
+               centred: bool) -> Plan:  # fmt: skip
+    x = operand(described, "x", FLOATS)
+    given = {name: operand(each, name, FLOATS, x) for name, each in (("weight", weight), ("bias", bias)) if each}
+    axes = next((len(each.shape) for each in given.values()), 1) or 1
+    for name, each in given.items():
+        if each.shape != x.shape[-axes:]:
+            raise ValueError(f"'{name}' has the shape {each.shape}, which does not end x's {x.shape}")
+    length = math.prod(x.shape[-axes:])
+    lines = lines_along((*x.shape[:-axes], length), -1, x.on_cpu)
+    if eps is None:
+        eps = 2.0**-23 if wide(x.element) is f32 else 2.0**-52
+    vectors = [given[name].viewed((length,)) if name in given else None for name in ("weight", "bias")]
+    x = x.viewed(lines.shape)
+    return plan(norm_lines[lines.grid], [x, *vectors], x, eps, centred, lines.team)
 
 
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, out: Any = None) -> Any:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis or as many as `weight` has."""
-    return _norm(x, weight, bias, eps, True, out)
+    of_weight = None if weight is None else describe(weight, "weight")
+    of_bias = None if bias is None else describe(bias, "bias")
+    return _plan_norm(describe(x), of_weight, of_bias, float(eps), True)(out, x, weight, bias)
 
 
 def rms_norm(x: Any, weight: Any = None, eps: float | None = None, *, out: Any = None) -> Any:
     """x / sqrt(mean(x * x) + eps) * weight. As in PyTorch, `eps` defaults to that of the type computed in."""
-    return _norm(x, weight, None, eps, False, out)
-
-
-def _norm(x: Any, weight: Any, bias: Any, eps: float | None, centred: bool, out: Any) -> Any:
-    library = library_of(x)
-    element, shape = library.element("x", x, FLOATS), x.shape
-    given = bias if weight is None else weight
-    axes = getattr(given, "ndim", 1) or 1
-    for name, array in ("weight", weight), ("bias", bias):
-        if array is not None:
-            library.element(name, array, FLOATS)
-            if array.shape != shape[-axes:]:
-                raise ValueError(f"'{name}' has the shape {tuple(array.shape)}, which does not end x's {tuple(shape)}")
-    y = library.result(out, shape, x.dtype, x, weight, bias)
-    if axes > 1:
-        shape = (*shape[:-axes], math.prod(shape[-axes:]))
-        weight, bias = (None if array is None else array.reshape(shape[-1]) for array in (weight, bias))
-    if eps is None:
-        eps = 2.0**-23 if wide(element) is f32 else 2.0**-52
-    shape, grid, team, _, _ = lines_along(shape, -1, library.on_cpu(x))
-    norm_lines[grid](shaped(x, shape), shaped(y, shape), weight, bias, float(eps), centred, team)
-    return y if out is None else deliver(y, out)
+    of_weight = None if weight is None else describe(weight, "weight")
+    return _plan_norm(describe(x), of_weight, None, None if eps is None else float(eps), False)(out, x, weight, None)

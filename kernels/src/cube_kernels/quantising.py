@@ -1,15 +1,15 @@
 """Block quantisation: each block of the last axis becomes 8-bit codes and one f32 scale, `x ≈ code * scale`."""
 
 import math
-import operator
-from functools import lru_cache
 from typing import Any
 
 import cube
 from cube import Const, Tensor, e4m3, e5m2, f32, i8
-from cube_kernels.arrays import FLOATS, Shape, ceil_div, element_of, library_of, shaped
+from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, element_of, is_integer
 from cube_kernels.collective import cube_reduce
 from cube_kernels.copying import deliver
+from cube_kernels.operands import Operand, operand
+from cube_kernels.plans import Plan, kept, plan, takes_result
 
 _LARGEST_CODE = {i8: 127, e4m3: 448, e5m2: 57344}
 _CODES = tuple(_LARGEST_CODE)
@@ -41,7 +41,7 @@ def _scale(peak: Any, largest_code: Any) -> Any:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def quantize_blocks(x: Tensor, codes: Tensor, scales: Tensor, block: Const[int]) -> None:
+def quantize_blocks(x: Tensor, scales: Tensor, codes: Tensor, block: Const[int]) -> None:
     row, blocks = _own_blocks(scales)
     for at in blocks:
         places = _own_places(at, block, x.shape[1])
@@ -59,27 +59,46 @@ def quantize_blocks(x: Tensor, codes: Tensor, scales: Tensor, block: Const[int])
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def dequantize_blocks(codes: Tensor, scales: Tensor, y: Tensor, block: Const[int]) -> None:
+def dequantize_blocks(codes: Tensor, scales: Tensor, out: Tensor, block: Const[int]) -> None:
     row, blocks = _own_blocks(scales)
     for at in blocks:
-        for i, exists in _own_places(at, block, y.shape[1]):
+        for i, exists in _own_places(at, block, out.shape[1]):
             if exists:
-                y[row, i] = f32(codes[row, i]) * scales[row, at]
+                out[row, i] = f32(codes[row, i]) * scales[row, at]
 
 
-@lru_cache(1024, typed=True)
-def _plan(shape: Shape, block: int, dense: bool) -> tuple[Shape, Shape, Shape, int]:
-    """The scales' shape, the two shapes as the kernels take them, and the cubes."""
-    if not 1 <= block <= 1024:
+def _blocks(whole: Operand, block: int, dense: bool) -> tuple[Shape, Operand, tuple[int, int]]:
+    """The view of the values and the codes, the scales, and the launch."""
+    if not is_integer(block) or not 1 <= block <= 1024:
         raise ValueError(f"'block' must be an integer from 1 to 1024, not {block!r}")
-    if not shape:
+    if not whole.shape:
         raise ValueError("blocks lie along the last axis, so the array needs one")
-    rows, length = math.prod(shape[:-1]), shape[-1]
-    blocks = ceil_div(length, block)
-    scales = *shape[:-1], blocks
+    rows, length = math.prod(whole.shape[:-1]), whole.shape[-1]
+    blocks = ceil_div(length, int(block))
+    scales = whole.like((*whole.shape[:-1], blocks), f32)
     if dense and length % block == 0 and blocks < _BLOCKS < rows // 8:  # many short rows fill the cubes better as one
         rows, length, blocks = 1, rows * length, rows * blocks
-    return scales, (rows, length), (rows, blocks), rows * ceil_div(blocks, _BLOCKS)
+    return (rows, length), scales.viewed((rows, blocks)), (rows * ceil_div(blocks, _BLOCKS), _UNITS)
+
+
+@kept
+def _plan_quantize(described: Description, block: int, dtype: Any, dense: bool) -> Plan:
+    x = operand(described, "x", FLOATS)
+    if (code := element_of(dtype)) not in _CODES:
+        raise TypeError(f"'dtype' must be int8, float8_e4m3fn or float8_e5m2, not {dtype}")
+    view, scales, grid = _blocks(x, block, dense)
+    allocate = scales.allocator()
+    encode = plan(quantize_blocks[grid], [x.viewed(view), scales], x.like(x.shape, code).viewed(view), int(block))
+
+    def run(out: Any, array: Any) -> tuple[Any, Any]:
+        if out is None:
+            return encode(None, array, made := allocate()), made
+        if not (isinstance(out, tuple) and len(out) == 2):
+            raise TypeError("'out' of quantize must be a tuple of two arrays: the codes and the scales")
+        made = out[1] if takes_result(out[1], scales, [array]) else allocate()
+        return encode(out[0], array, made), deliver(made, out[1])
+
+    return run
 
 
 def quantize(x: Any, block: int = 32, dtype: Any = i8, *, out: Any = None) -> tuple[Any, Any]:
@@ -87,32 +106,25 @@ def quantize(x: Any, block: int = 32, dtype: Any = i8, *, out: Any = None) -> tu
 
     A block's greatest magnitude gets the largest code. A block with a NaN or an infinity comes back as NaN.
     """
-    library = library_of(x)
-    library.element("x", x, FLOATS)
-    if (code := element_of(dtype)) not in _CODES:
-        raise TypeError(f"'dtype' must be int8, float8_e4m3fn or float8_e5m2, not {dtype}")
-    if out is not None and not (isinstance(out, tuple) and len(out) == 2):
-        raise TypeError("'out' of quantize must be a tuple of two arrays: the codes and the scales")
-    block = operator.index(block)
-    shape, rows, blocks, cubes = _plan(x.shape, block, library.is_dense(x))
-    codes = library.result(out and out[0], x.shape, library.dtype(code), x)
-    scales = library.result(out and out[1], shape, library.dtype(f32), x)
-    quantize_blocks[cubes, _UNITS](shaped(x, rows), shaped(codes, rows), shaped(scales, blocks), block)
-    return (codes, scales) if out is None else (deliver(codes, out[0]), deliver(scales, out[1]))
+    described = describe(x)
+    return _plan_quantize(described, block, dtype, described[0].is_dense(x))(out, x)  # type: ignore[no-any-return]
+
+
+@kept
+def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, dtype: Any, dense: bool) -> Plan:
+    codes = operand(of_codes, "codes", _CODES)
+    given = operand(of_scales, "scales", (f32,), codes)
+    if (element := element_of(dtype)) not in FLOATS:
+        raise TypeError(f"the result is float16, bfloat16, float32 or float64, not {dtype}")
+    view, scales, grid = _blocks(codes, block, dense)
+    if given.shape != scales.shape:
+        raise ValueError(f"'scales' has the shape {given.shape}, but blocks of {block} need {scales.shape}")
+    result = codes.like(codes.shape, element).viewed(view)
+    return plan(dequantize_blocks[grid], [codes.viewed(view), scales], result, int(block))
 
 
 def dequantize(codes: Any, scales: Any, block: int = 32, dtype: Any = None, *, out: Any = None) -> Any:
     """`code * scale`, in `dtype`, or else the type of `out`, or else f32."""
-    library = library_of(codes, "codes")
-    library.element("codes", codes, _CODES)
-    library.element("scales", scales, (f32,))
-    element = element_of(getattr(out, "dtype", f32) if dtype is None else dtype)
-    if element not in FLOATS:
-        raise TypeError(f"the result is float16, bfloat16, float32 or float64, not {dtype or out.dtype}")
-    block = operator.index(block)
-    shape, rows, blocks, cubes = _plan(codes.shape, block, library.is_dense(codes))
-    if scales.shape != shape:
-        raise ValueError(f"'scales' has the shape {tuple(scales.shape)}, but blocks of {block} need {shape}")
-    y = library.result(out, codes.shape, library.dtype(element), codes, scales)
-    dequantize_blocks[cubes, _UNITS](shaped(codes, rows), shaped(scales, blocks), shaped(y, rows), block)
-    return y if out is None else deliver(y, out)
+    described, dtype = describe(codes, "codes"), getattr(out, "dtype", f32) if dtype is None else dtype
+    dense = described[0].is_dense(codes)
+    return _plan_dequantize(described, describe(scales, "scales"), block, dtype, dense)(out, codes, scales)

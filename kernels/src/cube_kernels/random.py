@@ -9,8 +9,9 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, u32, u64
-from cube_kernels.arrays import FLOATS, NUMPY, ceil_div, element_of, library_of, wide
-from cube_kernels.copying import deliver
+from cube_kernels.arrays import FLOATS, NUMPY, Description, ceil_div, describe, element_of, is_integer, wide
+from cube_kernels.operands import operand
+from cube_kernels.plans import Plan, kept, plan
 
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _PRECISION = {f16: 11, bf16: 8, f32: 24, f64: 53}
@@ -53,7 +54,7 @@ def to_normals(first: Any, second: Any, dtype: Any = f32) -> Any:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def fill(out: Tensor, seed: u64, stream: u64, bell: Const[bool]) -> None:
+def fill(seed: u64, stream: u64, out: Tensor, bell: Const[bool]) -> None:
     """Each unit makes four elements, or two of f64."""
     words = random_bits(seed, cube.ABSOLUTE_POS, stream)
     if out.dtype is f64:
@@ -81,18 +82,29 @@ def normal(shape: Any = None, *, seed: int, stream: int = 0, dtype: Any = None, 
 
 
 def _draw(shape: Any, seed: int, stream: int, dtype: Any, like: Any, out: Any, bell: bool) -> Any:
-    model = like if out is None else out
-    library = NUMPY if model is None else library_of(model, "like" if out is None else "out")
-    if shape is None and model is None:
+    if out is not None:
+        model = describe(out, "out")
+    elif like is not None:
+        model = describe(like.detach() if getattr(like, "requires_grad", False) else like, "like")
+    elif shape is None:
         raise TypeError("give a shape, or `like` or `out` to take it from")
-    shape = model.shape if shape is None else tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-    element = element_of(dtype) if dtype is not None else f32 if model is None else element_of(model.dtype)
-    if element not in FLOATS:
-        raise TypeError(f"random numbers are float16, bfloat16, float32 or float64, not {dtype or model.dtype}")
+    else:
+        model = NUMPY, NUMPY.dtype(f32), (), cube.current_device()
     if not (0 <= operator.index(seed) < 1 << 64 and 0 <= operator.index(stream) < 1 << 64):
         raise ValueError(f"'seed' and 'stream' must be from 0 to 2**64 - 1, not {seed} and {stream}")
-    dtype = library.dtype(element)
-    y = library.empty(like, shape, dtype) if out is None else library.result(out, shape, dtype)
-    cubes = ceil_div(math.prod(shape), _UNITS * (2 if element is f64 else 4))
-    fill[cubes, _UNITS](y if len(shape) == 1 else y.reshape(-1), seed, stream, bell)
-    return y if out is None else deliver(y, out)
+    return _plan(model, tuple(shape) if type(shape) is list else shape, dtype, bell)(out, seed, stream)
+
+
+@kept
+def _plan(described: Description, shape: Any, dtype: Any, bell: bool) -> Plan:
+    model = operand(described, "like")
+    element = model.element if dtype is None else element_of(dtype)
+    if element not in FLOATS:
+        raise TypeError(f"random numbers are float16, bfloat16, float32 or float64, not {dtype or model.dtype}")
+    sizes = model.shape if shape is None else shape if isinstance(shape, tuple) else (shape,)
+    if not all(is_integer(size) and size >= 0 for size in sizes):
+        raise ValueError(f"'shape' must be made of integers from 0 up, not {shape!r}")
+    result = model.like(tuple(map(int, sizes)), element)
+    count = math.prod(result.shape)
+    cubes = ceil_div(count, _UNITS * (2 if element is f64 else 4))
+    return plan(fill[cubes, _UNITS], [None, None], result.viewed((count,)), bell)

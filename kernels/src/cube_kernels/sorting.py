@@ -10,9 +10,10 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
-from cube_kernels.arrays import FLOATS, NUMBERS, ceil_div, library_of, power_of_two, shaped
-from cube_kernels.copying import deliver
-from cube_kernels.lines import Team, lines_along
+from cube_kernels.arrays import FLOATS, NUMBERS, Description, ceil_div, describe, power_of_two
+from cube_kernels.lines import Lines, Team, lines_along
+from cube_kernels.operands import operand
+from cube_kernels.plans import Plan, Step, kept, plan
 
 _OWN = 8  # keys that a unit holds at once
 _LANES = 32  # of a plane that exchange keys
@@ -132,25 +133,31 @@ def _finish_merge(tile: Any, stride: Any) -> Any:
 
 @cube.func
 def _line(array: Any, index: Any) -> Any:
-    return array[index] if array.ndim == 2 else array[index // array.shape[2], :, index % array.shape[2]]
+    if array.ndim < 3:
+        return array if array.ndim == 1 else array[index]
+    return array[index // array.shape[2], :, index % array.shape[2]]
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def sort_tiles(xs: Any, ys: Tensor, size: int, room: Const[int], descending: Const[bool]) -> None:
-    """Sorts each tile of `size` elements of `xs` into `ys`. Without `xs`, ends a merge in the tiles of `ys`."""
-    index, part = divmod(cube.CUBE_POS, ceil_div(ys.shape[1], size))
-    y = _line(ys, index)[part * size :]
-    memory = cube.shared(cube.comptime(_key_type(ys.dtype)), room)
+def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], descending: Const[bool]) -> None:
+    """Sorts each tile of `x` into `out`. Without `x`, ends a merge in the tiles of `out`.
+
+    A line has that many `tiles`, or one if that is None. They have `size` elements, or `room` if that is None.
+    """
+    index, part = (cube.CUBE_POS, 0) if tiles is None else divmod(cube.CUBE_POS, tiles)
+    size = room if size is None else size
+    y = _line(out, index)[part * size :]
+    memory = cube.shared(cube.comptime(_key_type(out.dtype)), room)
     tile = memory[:size]
-    if xs is None:
+    if x is None:
         for first in range(0, size, cube.CUBE_DIM):
             tile[first + cube.UNIT_POS] = _read(y, first + cube.UNIT_POS, descending)
         cube.sync_cube()
         _finish_merge(tile, size // 2)
     else:
-        x, own = _line(xs, index)[part * size :], min(room // _LANES, _OWN)
+        line, own = _line(x, index)[part * size :], min(room // _LANES, _OWN)
         for first in range(_plane_start(_GROUP), size, cube.CUBE_DIM * _OWN):
-            keys = [_read(x, first + j * _LANES + _lane(), descending) for j in range(own)]
+            keys = [_read(line, first + j * _LANES + _lane(), descending) for j in range(own)]
             keys = _steps(keys, cube.comptime(_flips(own * _LANES)))
             for j in cube.unroll(range(own)):
                 tile[first + j * _LANES + _lane()] = keys[j]
@@ -166,26 +173,26 @@ def sort_tiles(xs: Any, ys: Tensor, size: int, room: Const[int], descending: Con
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def sort_short(xs: Tensor, ys: Tensor, descending: Const[bool], team: Const[Team]) -> None:
+def sort_short(x: Tensor, out: Tensor, descending: Const[bool], team: Const[Team]) -> None:
     """Each unit takes a line through the same network in its own registers."""
-    row, _, _ = team.place(xs)
-    if team.is_idle(xs, row, 0):
+    row, _, _ = team.place(x)
+    if team.is_idle(x, row, 0):
         return
-    keys = [_to_key(xs[row, i], descending) for i in range(team.short)]
-    for flip in cube.unroll(cube.comptime(_flips(team.short))):
-        for i in cube.unroll(range(team.short)):
-            if i < i ^ flip < team.short:
+    keys = [_to_key(x[row, i], descending) for i in range(team.rounds)]
+    for flip in cube.unroll(cube.comptime(_flips(team.rounds))):
+        for i in cube.unroll(range(team.rounds)):
+            if i < i ^ flip < team.rounds:
                 keys[i], keys[i ^ flip] = min(keys[i], keys[i ^ flip]), max(keys[i], keys[i ^ flip])
-    for i in cube.unroll(range(team.short)):
-        ys[row, i] = _from_key(keys[i], ys.dtype, descending)
+    for i in cube.unroll(range(team.rounds)):
+        out[row, i] = _from_key(keys[i], out.dtype, descending)
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def merge_step(ys: Tensor, stride: int, cubes_in_line: int, span: int, mirrored: Const[bool],
+def merge_step(out: Tensor, stride: int, cubes_in_line: int, span: int, mirrored: Const[bool],
                descending: Const[bool]) -> None:  # fmt: skip
     """One step whose stride is too long for a tile. Each cube makes `span` comparisons."""
     index, part = divmod(cube.CUBE_POS, cubes_in_line)
-    y, (lows, highs) = _line(ys, index), _pair(part * span, stride, mirrored)
+    y, (lows, highs) = _line(out, index), _pair(part * span, stride, mirrored)
     for first in range(0, span, cube.CUBE_DIM):
         at = first + cube.UNIT_POS
         low, high = lows + at, highs - at if mirrored else highs + at
@@ -195,29 +202,38 @@ def merge_step(ys: Tensor, stride: int, cubes_in_line: int, span: int, mirrored:
             y[low], y[high] = cube.select(in_order, a, b), cube.select(in_order, b, a)
 
 
-def _sort_long(xs: Any, ys: Any, descending: bool, on_cpu: bool) -> None:
-    outer, length, *inner = ys.shape
-    largest = 1 << 16 if on_cpu else 2048
-    size = power_of_two(length, _LANES, largest)
-    lines, tiles, room = outer * math.prod(inner), -(-length // size), size if size <= _GROUP else largest
-    units = _LANES if on_cpu else max(size // _OWN, _LANES)
-    sort_tiles[lines * tiles, units](xs, ys, size, room, descending)
-    for level in range((tiles - 1).bit_length() if tiles else 0):
-        for stride in (size << lower for lower in range(level, -1, -1)):
-            cubes = ceil_div(length, 2 * stride) * (2 * stride // size)
-            merge_step[lines * cubes, units](ys, stride, cubes, size // 2, stride == size << level, descending)
-        sort_tiles[lines * tiles, units](None, ys, size, room, descending)
+def _merging(lines: Lines, size: int, units: int, descending: bool) -> Step:
+    """For lines longer than a tile of `size`."""
+    count, tiles = lines.outer * lines.inner, ceil_div(lines.length, size)
+
+    def step(x: Any, out: Any) -> None:
+        sort_tiles[count * tiles, units](x, out, tiles, size, size, descending)
+        for level in range((tiles - 1).bit_length()):
+            for stride in (size << lower for lower in range(level, -1, -1)):
+                cubes = ceil_div(lines.length, 2 * stride) * (2 * stride // size)
+                merge_step[count * cubes, units](out, stride, cubes, size // 2, stride == size << level, descending)
+            sort_tiles[count * tiles, units](None, out, tiles, size, size, descending)
+
+    return step
+
+
+@kept
+def _plan(described: Description, axis: int | None, descending: bool) -> Plan:
+    x, descending = operand(described, "x", NUMBERS), bool(descending)
+    shape = (math.prod(x.shape),) if axis is None else x.shape
+    lines = lines_along(shape, 0 if axis is None else axis, x.on_cpu)
+    inputs, result = [x.viewed(lines.shape)], x.like(shape).viewed(lines.shape)
+    if lines.team.rounds and not lines.team.together:
+        return plan(sort_short[lines.grid], inputs, result, descending, lines.team)
+    largest = 1 << 16 if x.on_cpu else 2048
+    size = power_of_two(lines.length, _LANES, largest)
+    units = _LANES if x.on_cpu else max(size // _OWN, _LANES)
+    if lines.length > largest:
+        return plan(_merging(lines, size, units, descending), inputs, result)
+    sizes = (None, size) if size <= _GROUP else (size, largest)  # the longer tiles share one variant
+    return plan(sort_tiles[lines.outer * lines.inner, units], inputs, result, None, *sizes, descending)
 
 
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, out: Any = None) -> Any:
     """The elements in order along an axis, or of the flattened array. NaN counts as the greatest."""
-    library = library_of(x)
-    library.element("x", x, NUMBERS)
-    result, on_cpu = (math.prod(x.shape),) if axis is None else x.shape, library.on_cpu(x)
-    shape, grid, team, _, _ = lines_along(result, 0 if axis is None else axis, on_cpu)
-    y = library.result(out, result, x.dtype, x)
-    if team.short:
-        sort_short[grid](shaped(x, shape), shaped(y, shape), bool(descending), team)
-    else:
-        _sort_long(shaped(x, shape), shaped(y, shape), bool(descending), on_cpu)
-    return y if out is None else deliver(y, out)
+    return _plan(describe(x), axis, descending)(out, x)
