@@ -76,6 +76,12 @@ def test_the_info_block(tmp_path, width, code):
     assert info.startswith(struct.pack(f"=dh6x4{code}", 0.5, -7, 3, 5, -8, 1))
 
 
+def test_a_stride_that_leads_to_no_element_is_passed_aligned(tmp_path):
+    call = build(tmp_path, [array("m", rank=2, alignment=16)])
+    for given, passed in [((1, 6, 7, 3), (1, 6, 0, 3)), ((2, 0, -1, 1), (2, 0, 0, 1)), ((1, 6, -8, 1), (1, 6, -8, 1))]:
+        assert call(4096, *given).startswith(struct.pack("=4q", *passed))
+
+
 def test_broken_promises_are_refused(tmp_path):
     call = build(tmp_path, [array("m", rank=2, unit_stride=True, alignment=16, lanes=2)], address_width=32)
     assert isinstance(call(4096, 3, 6, 8), bytes)

@@ -115,7 +115,7 @@ class CLauncher:
 
     def info(self) -> list[str]:
         """Statements that declare and fill `cube_info`, an array of 8-byte words."""
-        ranks = {buffer.name: buffer.rank for buffer in self.manifest.buffers}
+        buffers = {buffer.name: buffer for buffer in self.manifest.buffers}
         lines = [f"uint64_t cube_info[{max(self.manifest.info_bytes // 8, 1)}] = {{0}};"]
         for entry in self.manifest.info:
             type = SCALARS[entry.type]
@@ -123,9 +123,16 @@ class CLauncher:
             if entry.kind == "scalar":
                 lines.append(copy.format(self.names[entry.name]))
             else:
-                value = self._axes[entry.name][entry.axis + (ranks[entry.name] if entry.kind == "stride" else 0)]
+                buffer, axis = buffers[entry.name], entry.axis
+                value = self._stride(buffer, axis) if entry.kind == "stride" else self._axes[buffer.name][axis]
                 lines.append(f"{{ {c_type(type)} cube_word = ({c_type(type)}){value}; {copy.format('cube_word')} }}")
         return lines
+
+    def _stride(self, buffer: BufferEntry, axis: int) -> str:
+        """One that leads to no element passes the checks even if it is unaligned. A kernel then sees 0."""
+        stride = self._axes[buffer.name][buffer.rank + axis]
+        step = buffer.alignment // math.gcd(buffer.alignment, buffer.element_bytes)
+        return f"({stride} % {step} ? 0 : {stride})" if step > 1 and axis < buffer.rank - 1 else stride
 
     def pointers(self) -> list[str]:
         """The buffers as `void *` expressions, by position."""

@@ -8,7 +8,7 @@ MOST = 1 << 7  # it divides the modulus of every integer type, so wrapping chang
 
 
 def _of_stride(array: Parameter, axis: int) -> int:
-    """An axis of one element may have any stride, but only the index 0 ever multiplies it."""
+    """This holds of an axis of one element too: if its stride breaks the promise, a launcher passes 0."""
     if not array.alignment or axis == array.rank - 1:
         return 1
     size = array.record.size if array.record else array.value.scalar.size

@@ -152,7 +152,13 @@ def _array(parameter: Parameter, argument: Any, width: int) -> View:
         _check_layout(parameter, view)
     if _largest_number(view, 1 if parameter.record else wanted.size) >= limits.ADDRESS_BOUND[width]:
         raise ValueError(f"argument '{name}' is too large for a kernel compiled with {width}-bit addresses")
-    return view
+    return _with_aligned_rows(view, parameter.alignment) if parameter.alignment and view.shape else view
+
+
+def _with_aligned_rows(view: View, alignment: int) -> View:
+    """Only a stride that leads to no element can still break the promise. A kernel can read it, so it becomes 0."""
+    step = math.lcm(alignment, view.element.size)
+    return view._replace(strides=(*(0 if stride % step else stride for stride in view.strides[:-1]), view.strides[-1]))
 
 
 def _check_layout(parameter: Parameter, view: View) -> None:
