@@ -280,7 +280,7 @@ class MockDriver:
         """With the rules in cuda.h. It writes the `TensorMap` of stand_in/hopper.h."""
         type, rank, interleave, swizzle, fill = (each & 0xFFFF for each in (type, rank, interleave, swizzle, fill))
         size = {0: 1, 1: 2, 2: 4, 4: 8}[type]
-        require(1 <= rank <= 5 and out % 64 == 0 and address % 16 == 0 and not interleave and not fill)
+        require(1 <= rank <= 5 and out % 128 == 0 and address % 16 == 0 and not interleave and not fill)
         extents, strides = (c_uint64 * rank).from_address(extents), (c_uint64 * (rank - 1)).from_address(strides)
         box, steps = (c_int32 * rank).from_address(box), (c_int32 * rank).from_address(steps)
         require(min(extents) > 0 and all(stride % 16 == 0 for stride in strides) and {*steps} == {1})

@@ -64,6 +64,7 @@ def compile_source(source, symbols, target):
     """A library with a function `run_SYMBOL`, for `launch`, for each of these kernels of any source."""
     folder = compilers.scratch()
     source = source.replace(" [[threadgroup(0)]]", "")  # here the word is a macro; `HostKernel` reads the attribute
+    source = re.sub(r"(?=\*\((const )?cube::Run<)", "stand_in::Aligned() ", source)
     lines = [ptx.with_stand_ins(source), '#line 1 "runners"']
     lines += [f'extern "C" void run_{name}(void** given) {{ stand_in::call({name}, given); }}' for name in symbols]
     if "dynamic_shared[];" in source:

@@ -97,11 +97,8 @@ def exp(info: Array[i64], shared: Array[i32], fault: int, unit_pos: int):
 MOST = 2**63 - 1
 LAUNCHES = [
     (strided, 1, [(0, 9, 1, 18), (5, 5, 9, -9), (0, 9, -2, 18), (0, 9, 4, 18), (2, 90, 0, 19), (0, 9, 1, 17 + 3)]),
-    (
-        strided,
-        1,
-        [(0, 7, 2**63 // 3 + 1, 14), (0, 7, -(2**63), 14), (MOST - 4, MOST, 0, 0)],
-    ),  # the ends wrap into range
+    # The ends wrap into range.
+    (strided, 1, [(0, 7, 2**63 // 3 + 1, 14), (0, 7, -(2**63), 14), (MOST - 4, MOST, 0, 0)]),
     (asserts_first, 1, [(20, 20), (30, 5), (30, 25)]),
     (counts, 1, [(MOST - 9, MOST, 4), (1, MOST, 2**62), (5 - MOST, -MOST - 1, -4), (-MOST, MOST, MOST), (3, -3, 1)]),
     (waits_for_a_cube, 2, [(3,), (20,)]),

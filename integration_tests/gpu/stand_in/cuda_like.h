@@ -22,7 +22,6 @@
 #define printf(...) stand_in::print(__VA_ARGS__)
 
 #define __syncthreads() void(stand_in::barrier(__COUNTER__, false))
-#define __syncthreads_or(vote) int(stand_in::barrier(__COUNTER__, vote))
 inline void __threadfence() {}
 inline void __threadfence_system() {}
 

@@ -6,6 +6,7 @@
 
 #define __grid_constant__
 #define __cluster_dims__(...)
+#define __syncthreads_or(vote) int(stand_in::barrier(__COUNTER__, vote))
 
 inline float __fadd_rn(float x, float y) { return x + y; }
 inline float __fsub_rn(float x, float y) { return x - y; }

@@ -28,6 +28,14 @@ void enter_scope(), take_branch(bool taken), leave_scope();
 
 int print(const char* format, ...) __attribute__((format(printf, 1, 2)));
 
+// UBSan does not look at the alignment of a struct that is copied. `Aligned() * at` is `*at`, but does.
+struct Aligned {
+    template <typename T> T& operator*(T* at) const {
+        if (Bits(at) % alignof(T)) fail("a wide access is misaligned");
+        return *at;
+    }
+};
+
 enum Op { SYNC, BALLOT, INDEX, XOR, UP, DOWN, MATRIX };
 
 inline Bits ballot(Bits mask, bool vote) {
@@ -35,6 +43,12 @@ inline Bits ballot(Bits mask, bool vote) {
     Bits votes = 0;
     for (int at = 0; at < 64; at++) votes |= (met.lanes >> at & 1) && met.offers[at] ? 1ull << at : 0;
     return votes;
+}
+
+// Whether the lanes that are here together all give the same number.
+inline bool agree(Bits number) {
+    const Meeting met = meet(BALLOT, 0, number);
+    return met.offers[__builtin_ctzll(met.lanes)] == number;
 }
 
 // A lane that does not take part gives rubbish. Past the edge of its `width` lanes, a lane keeps its own value.

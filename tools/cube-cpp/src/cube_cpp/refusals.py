@@ -11,6 +11,7 @@ from cube_ir.types import F64, Buffer
 from cube_lower.abi import Manifest
 from cube_lower.shared_memory import allocation_bytes, shared_layout
 
+_POINTER_BYTES, _TENSOR_MAP_BYTES, _TENSOR_MAP_ALIGNMENT = 8, 128, 64
 _NO_F64 = "use f32; `@cube.kernel(default_float=f32)` makes `float` and float literals 32-bit"
 
 
@@ -19,7 +20,10 @@ def refusals(kernel: Kernel, target: Target) -> list[Diagnostic]:
     found = [*_of_kernel(kernel, target)]
     for instruction in kernel.body.walk():
         found += _of_instruction(instruction, kernel, target)
-    return list({(each.message, each.location and each.location[:2]): each for each in found[::-1]}.values())[::-1]
+    first: dict[object, Diagnostic] = {}
+    for each in found:
+        first.setdefault((each.message, each.location and (each.location.file, each.location.line)), each)
+    return [*first.values()]
 
 
 def _of_kernel(kernel: Kernel, target: Target) -> Iterator[Diagnostic]:
@@ -67,9 +71,16 @@ def exceeded_limits(kernel: Kernel, manifest: Manifest, target: Target) -> Itera
         votes = any(each.result.name == "vote" and each.location is None for each in arrays)
         notes = ("up to 20 of them let a cube agree to stop after a fault or an early return",) * votes
         yield Diagnostic(message, max(arrays, key=allocation_bytes).location or kernel.location, notes)
-    if (count := len(manifest.buffers) + 2) > target.buffers:
-        message = f"{name} has {count - 2} arrays, but {target} can bind {target.buffers - 2}"
-        yield Diagnostic(message, kernel.location)
-    if (size := 8 * (len(manifest.buffers) + 1) + manifest.info_bytes) > target.parameter_bytes:
+    if (count := len(manifest.buffers)) > target.arrays:
+        yield Diagnostic(f"{name} has {count} arrays, but {target} can bind {target.arrays}", kernel.location)
+    if (size := _parameter_bytes(manifest)) > target.parameter_bytes:
         message = f"the parameters of {name} take {size} bytes, but {target} allows {target.parameter_bytes}"
         yield Diagnostic(message, kernel.location, fix="pass the numbers in an array")
+
+
+def _parameter_bytes(manifest: Manifest) -> int:
+    """The arrays' pointers, the info block, the tensor maps and the fault record's pointer."""
+    size = _POINTER_BYTES * len(manifest.buffers) + manifest.info_bytes
+    if manifest.tensor_maps:
+        size += -size % _TENSOR_MAP_ALIGNMENT + _TENSOR_MAP_BYTES * len(manifest.tensor_maps)
+    return size + _POINTER_BYTES

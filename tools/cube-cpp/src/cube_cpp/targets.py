@@ -18,7 +18,7 @@ class Target(NamedTuple):
     parameter_bytes: int
     options: tuple[str, ...]  # for the target's compiler
     cluster_cubes: int = 1
-    buffers: int = 1 << 16
+    arrays: int = 1 << 16
     cube_dim_z: int = limits.UNITS_PER_CUBE
 
     def __str__(self) -> str:
@@ -27,6 +27,7 @@ class Target(NamedTuple):
     def max_cubes(self, kernel: Kernel) -> Triple:
         if self.dialect is cuda.DIALECT:
             return limits.CUBES_PER_AXIS, 65_535, 65_535
+        # HIP counts an axis's units in 32 bits.
         x, y, z = (min(limits.CUBES_PER_AXIS, (2**32 - 1) // units) for units in kernel.cube_dim)
         return x, y, z
 
@@ -35,6 +36,16 @@ class Target(NamedTuple):
 _CUDA_SHARED = {75: 64, 80: 163, 87: 163} | dict.fromkeys((86, 88, 89, 120, 121), 99)
 _CUDA_SHARED |= dict.fromkeys((90, 100, 103, 110), 227)
 _STATIC_SHARED = 48 << 10
+_METAL = Target(
+    metal.DIALECT,
+    arch="",
+    plane_dims=(32,),
+    shared_bytes=32 << 10,
+    static_shared_bytes=0,
+    parameter_bytes=1 << 16,
+    options=("-std=metal3.2", "-fno-fast-math"),
+    arrays=29,  # of its 31 buffers, the info block and the fault record take two
+)
 
 
 def find_target(name: str, arch: str | None = None) -> Target:
@@ -47,7 +58,7 @@ def find_target(name: str, arch: str | None = None) -> Target:
         raise CubeError(f"unknown target {name!r}: use cuda, hip or metal")
     if arch:
         raise CubeError(f"Metal source is the same for every chip, so it takes no architecture such as {arch!r}")
-    return Target(metal.DIALECT, "", (32,), 32 << 10, 0, 1 << 16, ("-std=metal3.2", "-fno-fast-math"), buffers=31)
+    return _METAL
 
 
 def _cuda(arch: str) -> Target:
@@ -55,14 +66,29 @@ def _cuda(arch: str) -> Target:
     if match is None or (capability := int(match[1])) < 75:
         raise CubeError(f"{arch!r} is not a CUDA architecture from sm_75 on, such as sm_80 or sm_90a")
     shared = _CUDA_SHARED[capability] << 10 if capability in _CUDA_SHARED else _STATIC_SHARED
-    options, cluster = (f"--gpu-architecture={arch}", "--std=c++17"), 8 if capability >= 90 else 1
-    return Target(cuda.DIALECT, arch, (32,), shared, _STATIC_SHARED, 32_764, options, cluster, cube_dim_z=64)
+    return Target(
+        cuda.DIALECT,
+        arch,
+        plane_dims=(32,),
+        shared_bytes=shared,
+        static_shared_bytes=_STATIC_SHARED,
+        parameter_bytes=32_764,
+        options=(f"--gpu-architecture={arch}", "--std=c++17"),
+        cluster_cubes=8 if capability >= 90 else 1,
+        cube_dim_z=64,
+    )
 
 
 def _hip(arch: str) -> Target:
     match = re.fullmatch(r"gfx(9|1[0-2])[0-9][0-9a-f]", arch)
     if match is None:
         raise CubeError(f"{arch!r} is not a HIP architecture from gfx9 to gfx12, such as gfx942 or gfx1100")
-    planes = (64, 32) if match[1] == "9" else (32,)  # a wave of 64 also serves as two planes of 32
-    options = f"--offload-arch={arch}", "-std=c++17", f"-fbracket-depth={2 * limits.REGION_DEPTH}"
-    return Target(hip.DIALECT, arch, planes, 64 << 10, 64 << 10, 4_096, options)
+    return Target(
+        hip.DIALECT,
+        arch,
+        plane_dims=(64, 32) if match[1] == "9" else (32,),  # a wave of 64 also serves as two planes of 32
+        shared_bytes=64 << 10,
+        static_shared_bytes=64 << 10,
+        parameter_bytes=4_096,
+        options=(f"--offload-arch={arch}", "-std=c++17", f"-fbracket-depth={2 * limits.REGION_DEPTH}"),
+    )

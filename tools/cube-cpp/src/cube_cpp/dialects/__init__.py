@@ -28,3 +28,4 @@ class Dialect:
     info: str  # the info block as a parameter, given {type} and {name}
     binding: str = ""  # what follows a parameter, given its {position}
     return_leaves_barriers: bool = False  # a barrier does not wait for a unit that has returned
+    shuffles_in_step: bool = False  # but for a shuffle by index, all the lanes must give the same operand

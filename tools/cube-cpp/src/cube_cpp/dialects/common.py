@@ -107,7 +107,6 @@ CUDA_LIKE_CALLS = {
     "cube_pos": "blockIdx",
     "cube_count": "gridDim",
     "sync_cube": "__syncthreads()",
-    "cube_any": "bool(__syncthreads_or({0}))",
     "fence": "__threadfence()",
     "print": "printf",
 }

@@ -52,6 +52,7 @@ DIALECT = Dialect(
         **{f"shuffle {mode} u32 {type}": call(name, 3) for mode, name in _SHUFFLES.items() for type in _WORDS},
         **{f"load {hint}": f"__ld{code}({{0}})" for hint, code in _CACHE_HINTS.items()},
         **{f"store {hint}": f"__st{code}({{0}}, {{1}})" for hint, code in _CACHE_HINTS.items()},
+        "cube_any": "bool(__syncthreads_or({0}))",
         "vote u32": "__ballot_sync({0}, {1})",
         "sync_lanes": "__syncwarp({0})",
     },

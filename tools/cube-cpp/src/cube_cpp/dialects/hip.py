@@ -39,6 +39,7 @@ DIALECT = Dialect(
         "vote u32": "u32(__ballot({1}) >> (__lane_id() & 32))",
         "vote u64": "u64(__ballot({1}))",
         "sync_lanes": "cube::sync_wave()",
+        # No `cube_any`: `__syncthreads_or` takes 256 bytes of shared memory unseen, and in a lone wave has no fence.
     },
     definitions={
         **CUDA_LIKE_DEFINITIONS,

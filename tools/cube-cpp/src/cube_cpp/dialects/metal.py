@@ -127,4 +127,5 @@ FUNCTION u16 atomic_cas(SPACE u16* at, u16 expected, u16 x) {
     kernel="[[max_total_threads_per_threadgroup({units})]] kernel void",
     info="constant {type}& {name}",
     binding=" [[buffer({position})]]",
+    shuffles_in_step=True,
 )

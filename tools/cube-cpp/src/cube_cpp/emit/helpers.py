@@ -58,7 +58,7 @@ class Helpers:
         parameters = tuple(Parameter(value.name, value) for value in inputs if not isinstance(value, Constant))
         function = expansions.expand_first(Kernel(name, parameters, build.current, (lanes, 1, 1), lanes), given)
         if instruction.op in ("plane_reduce", "plane_scan"):
-            function = add_plane_masks(function, given)
+            function = add_plane_masks(function, self.dialect, given)
         function = remove_dead_code(function)
 
         live = live_nodes(function)

@@ -35,7 +35,7 @@ def legalise(kernel: Kernel, dialect: Dialect) -> Kernel:
     stepping = stepping_values(kernel) if "for" in ops else set()
     kernel = narrow(kernel, lambda value: value not in stepping)
     kernel = gather_checks(kernel)
-    kernel = add_plane_masks(kernel)
+    kernel = add_plane_masks(kernel, dialect)
     kernel = use_simple_forms(kernel, dialect)
     if "Run" in dialect.definitions:  # in this order, each finds the words that the last one made
         kernel = widen_accesses(pair_halves(widen_accesses(kernel, "load"), dialect), "store")

@@ -9,6 +9,7 @@ Ballots and simple shuffles become the target's own. The other ops keep their na
 
 from collections.abc import Sequence
 
+from cube_cpp.dialects import Dialect
 from cube_ir.builder import Builder
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS, Scope
@@ -21,10 +22,10 @@ from cube_lower.structure import controls, holders
 from cube_lower.uniformity import varying
 
 
-def add_plane_masks(kernel: Kernel, given: Sequence[Value] = ()) -> Kernel:
+def add_plane_masks(kernel: Kernel, dialect: Dialect, given: Sequence[Value] = ()) -> Kernel:
     """`given` is the mask and the lane of a helper's caller."""
     held = holders(kernel.body, lambda each: OPS[each.op].effects.sync[0] is Scope.PLANE)
-    return remove_dead_code(_Masker(kernel, held, given).run(kernel)) if held else kernel
+    return remove_dead_code(_Masker(kernel, dialect, held, given).run(kernel)) if held else kernel
 
 
 def _flat_position(build: Builder, kernel: Kernel) -> Value:
@@ -37,9 +38,9 @@ def _flat_position(build: Builder, kernel: Kernel) -> Value:
 
 
 class _Masker(Simplifier):
-    def __init__(self, kernel: Kernel, held: set[Instruction], given: Sequence[Value]) -> None:
+    def __init__(self, kernel: Kernel, dialect: Dialect, held: set[Instruction], given: Sequence[Value]) -> None:
         super().__init__()
-        self._kernel, self._held, self._given = kernel, held, given
+        self._kernel, self._dialect, self._held, self._given = kernel, dialect, held, given
         self._ranges, self._differing = ranges(kernel), varying(kernel.body)
         self._everyone = constant(integer(kernel.plane_dim, signed=False), -1)
         self._mask: Value = self._everyone
@@ -78,12 +79,18 @@ class _Masker(Simplifier):
             return self.copy(instruction, operands)
         if op == "plane_ballot":
             return [build.cast(self._vote(operands[0]), U64)]
-        if op == "plane_shuffle" and self._mask == self._everyone:
-            low, high = self._ranges.at(instruction)[1]
-            if low >= 0 and high < self._kernel.plane_dim:
-                return [build("shuffle", self._mask, *operands, **instruction.attributes)]
+        if op == "plane_shuffle" and self._is_native(instruction):
+            return [build("shuffle", self._mask, *operands, **instruction.attributes)]
         needs_lane = op != "plane_reduce" or self._mask != self._everyone
         return self.copy(instruction, [*operands, self._mask, self._lane if needs_lane else constant(I32, 0)])
+
+    def _is_native(self, shuffle: Instruction) -> bool:
+        """Whether the target's own shuffle does the same."""
+        steps_apart = shuffle.attributes["mode"] != "index" and shuffle.operands[1] in self._differing
+        if steps_apart and self._dialect.shuffles_in_step:
+            return False
+        low, high = self._ranges.at(shuffle)[1]
+        return self._mask == self._everyone and low >= 0 and high < self._kernel.plane_dim
 
     def _split(self, branch: Instruction, condition: Value) -> Sequence[Value]:
         build, outer = self.build, self._mask

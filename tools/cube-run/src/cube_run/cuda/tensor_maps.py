@@ -10,13 +10,14 @@ from cube_run.arrays.view import View
 from cube_run.cuda import driver
 
 _FUNCTION, _VERSION = "cuTensorMapEncodeTiled", 12_000
-_BYTES, _ALIGNMENT = 128, 64
+_BYTES = _ALIGNMENT = 128  # of a CUtensorMap
 _TYPES = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}  # a copy only moves bits
 
 
 def encode(entry: TensorMapEntry, view: View, address: int) -> Any:
     """The kernel's parameter, for `view` at `address` on the current GPU. The driver lists the innermost axis first."""
     api, rank = driver.api(), len(view.shape)
+    # An axis of one element gets the stride 0, as CUTLASS gives a batch of one.
     strides = [stride if extent > 1 else 0 for extent, stride in zip(view.shape, view.strides, strict=True)][:-1]
     room = ctypes.create_string_buffer(_BYTES + _ALIGNMENT)
     encoded = (ctypes.c_char * _BYTES).from_buffer(room, -ctypes.addressof(room) % _ALIGNMENT)
