@@ -7,6 +7,7 @@ from cube.tracing.promotion import does_not_fit, parts_of
 from cube.tracing.trace import Trace
 from cube.tracing.values import (
     NUMERIC,
+    TYPED,
     Choice,
     Complex,
     Lanes,
@@ -26,7 +27,7 @@ from cube_ir.types import BOOL, E2M1, F16, F32, F64, I64, U8, U64, Scalar, integ
 
 def convert(t: Trace, value: Any, kind: Kind, explicit: bool = False) -> Any:
     """The value as `kind`. Unless `explicit`, by the rules of a store: a float needs a cast to become an integer."""
-    if isinstance(value, Number | Complex | Lanes) and kind_of(value) == kind:
+    if isinstance(value, TYPED) and kind_of(value) == kind:
         return Number(value.ir, value.weak) if isinstance(value, Number) else value  # no longer like a literal
     return assemble(kind, converted(t, value, kind, explicit))
 
@@ -46,6 +47,8 @@ def converted(t: Trace, value: Any, kind: Kind, explicit: bool = False) -> list[
 
 def scalar(t: Trace, value: Any, type: Scalar, explicit: bool = False) -> Value:
     """A real number as an IR value of this type."""
+    if isinstance(value, Number) and value.type is type:
+        return value.ir
     is_float = value.type.is_float if isinstance(value, Number) else isinstance(value, float)
     if is_float and not type.is_float and not explicit:
         name = Kind(type)
@@ -122,7 +125,7 @@ def bitcast(t: Trace, value: Any, kind: Kind) -> Any:
     if isinstance(value, int | float) and not isinstance(value, bool) and kind.size in (1, 2, 4, 8):
         own = {2: F16, 4: F32}.get(kind.size, F64) if isinstance(value, float) else integer(8 * kind.size, value < 0)
         value = Number(scalar(t, value, own))
-    if not isinstance(value, Number | Complex | Lanes):
+    if not isinstance(value, TYPED):
         raise Refusal(f"{describe(value)} has no bits to reinterpret")
     source = kind_of(value)
     if BOOL in (source.scalar, kind.scalar) or source.size != kind.size:

@@ -17,6 +17,7 @@ from cube.types import Alias, NumberType
 from cube_ir.signature import MISSING, Guard, fingerprint
 
 _ATOMS = (int, float, complex, str, bytes, range, type(None))
+_UNWATCHED = (*_ATOMS, Staged, type)
 _CONTAINERS = (list, dict, set, bytearray)
 _FIXED_MODULES = ("cube", "cube.fast", "math", "cmath", "numpy", "operator", "builtins")
 #: Special methods that no use of an existing object runs, or that would mention all of its attributes.
@@ -109,7 +110,7 @@ class Guards:
 
     def contents(self, value: Any) -> None:
         """For a value that is used whole, as by `len`, a loop or an operator."""
-        if isinstance(value, (*_ATOMS, Staged, type)):
+        if isinstance(value, _UNWATCHED):
             return
         self._items(value)
         for item in value if isinstance(value, tuple) else ():

@@ -14,7 +14,7 @@ from cube.tracing.frame import Frame
 from cube.tracing.joins import RESULT, RETURN, Outcome, Path
 from cube.tracing.lifting import lift
 from cube.tracing.trace import Trace, outermost
-from cube.tracing.values import Complex, Lanes, List, Number, Refusal, Variables, View, kind_of
+from cube.tracing.values import TYPED, List, Refusal, Variables, View, kind_of
 from cube_ir import limits
 
 
@@ -36,14 +36,15 @@ def inline(t: Trace, helper: Func[..., Any] | FunctionType, args: Sequence[Any],
     arguments = _bound(t, source.function, parameters, args, kwargs)
     t.frame = frame = Frame(t, source, caller)
     own: dict[Any, Any] = {}
-    for key, value in arguments.items():
+    typed = {key: value for key, value in arguments.items() if key in types}
+    for key, value in typed.items():
         if isinstance(value, View) and (tensor := as_tensor(types.get(key))):
             bind_variables(tensor.element, value.element, own)
-        elif isinstance(value, Number | Complex | Lanes) and not kind_of(value).weak:
+        elif isinstance(value, TYPED) and not kind_of(value).weak:
             bind_variables(types.get(key), kind_of(value), own)
     frame.type_variables |= own
     frame.declared["return"] = types.get("return")
-    for key, value in arguments.items():
+    for key, value in typed.items():
         try:
             arguments[key] = annotated(t, value, types.get(key))
         except Refusal as refusal:
@@ -78,6 +79,8 @@ def _lists(variables: Variables) -> Variables:
 def _bound(
     t: Trace, function: FunctionType, parameters: inspect.Signature, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> dict[str, Any]:
+    if not kwargs and len(args) == len(parameters.parameters) == function.__code__.co_argcount:
+        return dict(zip(parameters.parameters, args, strict=True))  # as most calls are; `bind` is slow
     if any(each.kind is each.VAR_KEYWORD for each in parameters.parameters.values()):
         raise Refusal(f"'**' parameters, as '{function.__name__}' has, are not supported in a kernel")
     try:

@@ -11,8 +11,7 @@ from cube.tracing.structure import cannot_join, is_same, take_apart
 from cube.tracing.trace import Trace
 from cube.tracing.values import (
     NUMERIC,
-    Complex,
-    Lanes,
+    TYPED,
     List,
     Number,
     Refusal,
@@ -153,7 +152,7 @@ class Junction(ABC):
         return self._join_numbers(values, key, begun)
 
     def _is_outside(self, value: Any) -> bool:
-        if isinstance(value, Number | Complex | Lanes):
+        if isinstance(value, TYPED):
             return all(self.t.is_older(part.ir, self.mark) for part in scalars(value))
         return True
 

@@ -30,6 +30,8 @@ from cube_ir.types import BOOL, I64
 
 def lift(t: Trace, value: Any) -> Any:
     """What a Python object means in a kernel: a NumPy scalar is a typed constant, a position is read."""
+    if type(value) in (int, bool, float):
+        return value
     if type(value) is tuple:
         items = value if id(value) in t.tables else tuple(lift(t, item) for item in value)
         if items is not value and not all(map(operator.is_, items, value)):

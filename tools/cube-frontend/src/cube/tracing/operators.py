@@ -69,7 +69,8 @@ def _python(t: Trace, op: str, a: Any, b: Any) -> Any:
     if op in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int):
         if (b * (abs(a) - 1).bit_length() if op == "pow" and a else b * (a != 0)) > _MOST_BITS:
             raise Refusal(f"this integer would have more bits than the limit of {_MOST_BITS}")
-    t.guards.contents((a, b))
+    t.guards.contents(a)
+    t.guards.contents(b)
     return run_python(t, getattr(operator, f"__{op}__"), a, b)
 
 
@@ -159,6 +160,8 @@ def contains(t: Trace, container: Any, item: Any) -> bool | Value:
 
 def truth(t: Trace, value: Any) -> bool | Value:
     """Python's bool if it is known, else a run-time bool."""
+    if isinstance(value, bool):
+        return value
     value = as_number(t, value)
     if isinstance(value, Number | Complex):
         return arithmetic.nonzero(t, value)

@@ -4,13 +4,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cube.tracing.trace import Trace
-from cube.tracing.values import Complex, Lanes, Number, Refusal, describe, kind_of, scalars
+from cube.tracing.values import TYPED, Complex, Lanes, Number, Refusal, describe, kind_of, scalars
 from cube.types import Kind
 from cube_ir.types import ARITHMETIC_FLOATS, BOOL, F32, F64, I32, I64, U32, U64, Scalar, integer
+
+_WIDE = {type: Kind(type) for type in (I32, I64, U32, U64, F32, F64)}
 
 
 def common(t: Trace, values: Sequence[Any], narrow: bool = False) -> Kind:
     """The type that real scalars are computed in. `narrow` leaves bool and the 8- and 16-bit integers as they are."""
+    if kind := _shared_kind(values):
+        return kind
     for value in values:
         if not isinstance(value, Number | int | float):
             raise Refusal(f"a real number is needed here, not {describe(value)}")
@@ -30,6 +34,15 @@ def common(t: Trace, values: Sequence[Any], narrow: bool = False) -> Kind:
     if type is BOOL and narrow and all(isinstance(value, Number | bool) for value in values):
         return Kind(BOOL)
     return Kind(I64 if type is BOOL else I32 if type.bits < 32 and not narrow else type)
+
+
+def _shared_kind(values: Sequence[Any]) -> Kind | None:
+    """A short cut for the usual operands: of one wide type, the second perhaps an integer literal."""
+    first, last = values[0], values[-1]
+    if len(values) > 2 or type(first) is not Number or first.weak or first.loose:
+        return None
+    alike = last.type is first.type and not last.loose if type(last) is Number else type(last) is int
+    return _WIDE.get(first.type) if alike else None
 
 
 def _acts_as_literal(t: Trace, values: Sequence[Any], others: set[Scalar]) -> bool:
@@ -73,7 +86,7 @@ def _promote(types: Iterable[Scalar]) -> Scalar:
 
 def parts_of(value: Any) -> tuple[Any, ...]:
     """The real scalars in a numeric value."""
-    if isinstance(value, Number | Complex | Lanes):
+    if isinstance(value, TYPED):
         return scalars(value)
     return (value.real, value.imag) if isinstance(value, complex) else (value,)
 

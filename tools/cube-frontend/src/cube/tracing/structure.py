@@ -8,9 +8,8 @@ from cube.tracing.lifting import lift
 from cube.tracing.trace import Trace
 from cube.tracing.values import (
     NUMERIC,
+    TYPED,
     Choice,
-    Complex,
-    Lanes,
     List,
     Number,
     Record,
@@ -52,6 +51,8 @@ def as_choice(value: Any) -> Choice | None:
 
 
 def take_apart(t: Trace, value: Any, variables: Variables) -> Parts | None:
+    if type(value) is Number:
+        return None
     if choice := as_choice(value):
         members = choice.members
         return Parts(type(members[0]), [choice.index], lambda items: Choice(members, items[0]))
@@ -84,7 +85,7 @@ def is_same(a: Any, b: Any) -> bool:
     """Whether two values that have no parts are sure to be one."""
     if a is b:
         return True
-    if isinstance(a, Number | Complex | Lanes) and isinstance(b, Number | Complex | Lanes):
+    if isinstance(a, TYPED) and isinstance(b, TYPED):
         return kind_of(a) == kind_of(b) and all(x.ir == y.ir for x, y in zip(scalars(a), scalars(b), strict=True))
     if isinstance(a, Staged) or isinstance(b, Staged):
         return False

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+from functools import lru_cache
 from typing import Any
 
 from cube.tracing.attributes import attribute
@@ -34,6 +35,7 @@ def reference(f: Frame, node: ast.expr) -> Any:
     return item(f.t, base, key, name_of(node.value))
 
 
+@lru_cache(maxsize=1024)
 def name_of(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else ast.unparse(node)[:40]
 

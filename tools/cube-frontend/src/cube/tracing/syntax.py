@@ -56,13 +56,19 @@ class Definition:
         assigned = [target.id for target in stored(node.body) if isinstance(target, ast.Name)]
         self.locals = dict.fromkeys(parameters + assigned)
         self.liveness = Liveness(node.body, self.locals)
+        self._spans: dict[ast.AST, tuple[Any, ...]] = {}
 
     def locate(self, node: Any, caller: Location | None = None) -> Location:
+        if node not in self._spans:
+            self._spans[node] = self._span(node)
+        return Location._make((*self._spans[node], caller))
+
+    def _span(self, node: Any) -> tuple[Any, ...]:
         text = self.lines[node.lineno - 1]
         start, end = node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
         if not text.isascii():  # the tree counts bytes
             start, end = (len(text.encode()[:at].decode()) for at in (start, end))
-        return Location(self.file, node.lineno, start, end or len(text), text, self.node.name, caller)
+        return self.file, node.lineno, start, end or len(text), text, self.node.name
 
 
 def definition_of(source: Source, caller: Location | None = None) -> Definition:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from cube.kernels import Options
 from cube.tracing.guards import Guards
-from cube.tracing.values import Index, List, Number, Refusal, Variables
+from cube.tracing.values import Index, List, Number, Refusal, Variables, plain
 from cube.types import Kind
 from cube_ir import limits
 from cube_ir.builder import Builder
@@ -22,6 +23,8 @@ from cube_ir.types import BOOL, F32, F64, I64, Scalar, Type
 if TYPE_CHECKING:
     from cube.tracing.carried import Settling
     from cube.tracing.frame import Frame
+
+_COMPARISONS = ("eq", "ne", "lt", "le")
 
 
 class Trace(Builder):
@@ -62,14 +65,20 @@ class Trace(Builder):
     def append(self, op: str, operands: Sequence[Value], types: Sequence[Type] = (),
                attributes: dict[str, Any] | None = None, regions: Sequence[Region] = ()) -> list[Value]:  # fmt: skip
         if operands and len(types) == 1 and isinstance(types[0], Scalar) and not regions:
-            if simpler := self.simplify(op, operands, types[0]):
+            if simpler := self._simplify(op, operands, types[0]):
                 return [simpler]
         self.spent += 1
         if self.spent > limits.INSTRUCTIONS:
             self.too_long("instructions", limits.INSTRUCTIONS)
-        return [self.stamp(value) for value in super().append(op, operands, types, attributes, regions)]
+        results = super().append(op, operands, types, attributes, regions)
+        for result in results:
+            self.born[result] = self.clock
+        return results
 
-    def simplify(self, op: str, operands: Sequence[Value], type: Scalar) -> Value | None:
+    def cast(self, value: Value, type: Scalar) -> Value:
+        return value if value.type is type else self.append("cast", [value], [type])[0]
+
+    def _simplify(self, op: str, operands: Sequence[Value], type: Scalar) -> Value | None:
         constants = [operand for operand in operands if isinstance(operand, Constant)]
         if len(constants) == len(operands):
             if self.folds_all and not OPS[op].exact:
@@ -145,9 +154,15 @@ class Trace(Builder):
 
     def index(self, op: str, *operands: Index) -> Any:
         """An op on `int`s and bools, for addresses. The result is Python's own number if it is known."""
-        if op == "mul" and 0 in operands:
-            return 0
-        result = self(op, *map(index_value, operands))
+        if op == "add" or op == "mul":  # most are on an offset of 0 or a stride of 1
+            a, b = operands
+            if op == "mul" and 0 in operands:
+                return 0
+            known, other = (a, b) if type(a) is int else (b, a)
+            if type(known) is int and known == (op == "mul"):
+                return plain(Number(other.ir)) if isinstance(other, Number) else I64.wrap(other)
+        values = [*map(index_value, operands)]
+        (result,) = self.append(op, values, [BOOL if op in _COMPARISONS else values[-1].type])
         return result.value if isinstance(result, Constant) else Number(result)
 
     def check(self, condition: Index, kind: str, message: str) -> None:
@@ -176,7 +191,12 @@ def outermost(location: Any) -> Any:
 
 
 def index_value(index: Index) -> Value:
-    return index.ir if isinstance(index, Number) else constant(BOOL if isinstance(index, bool) else I64, index)
+    return index.ir if isinstance(index, Number) else _index_constant(index)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _index_constant(number: int) -> Constant:
+    return constant(BOOL if isinstance(number, bool) else I64, number)
 
 
 def _exact_cast(value: Constant, type: Scalar) -> Constant | None:

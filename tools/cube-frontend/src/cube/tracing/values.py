@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -46,7 +46,7 @@ class Number(Staged):
 
     @property
     def type(self) -> Scalar:
-        return self.ir.scalar
+        return self.ir.type  # type: ignore[return-value]  # never a buffer's
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -127,7 +127,7 @@ class View(Staged):
     valid: bool | Number = True  # with `bounds="masked"`, whether the indices that led here were in range
 
 
-class Spread(Staged, ABC):
+class Spread(Staged):  # no ABC, which would slow every `isinstance`
     """A matrix fragment. It brings its own rules, so that they are loaded only for the kernels that have one."""
 
     __slots__ = ()
@@ -183,7 +183,8 @@ class Text(Transient):
 
 
 LITERALS = (int, float, complex)
-NUMERIC = (Number, Complex, Lanes, *LITERALS)
+TYPED = (Number, Complex, Lanes)
+NUMERIC = (*TYPED, *LITERALS)
 
 
 def scalars(value: Number | Complex | Lanes) -> tuple[Number, ...]:
@@ -193,10 +194,12 @@ def scalars(value: Number | Complex | Lanes) -> tuple[Number, ...]:
 
 
 def kind_of(value: Number | Complex | Lanes) -> Kind:
+    if isinstance(value, Number):
+        return Kind(value.type, value.weak)
     first = scalars(value)[0]
     if isinstance(value, Lanes):
         return Kind(first.type, first.weak, lanes=len(value.items), packed=value.packed)
-    return Kind(first.type, first.weak, isinstance(value, Complex))
+    return Kind(first.type, first.weak, complex=True)
 
 
 def assemble(kind: Kind, values: list[Value]) -> Number | Complex | Lanes:

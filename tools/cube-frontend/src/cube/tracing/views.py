@@ -127,8 +127,9 @@ def _members(t: Trace, view: View, layout: Layout) -> dict[str, View]:
 
 def places(t: Trace, view: View, kind: Kind) -> list[Value]:
     """Where the scalars of one element are."""
-    lanes = range(1 if kind.packed else kind.width)
-    return [index_value(t.index("add", view.offset, t.index("mul", lane, view.lane_stride))) for lane in lanes]
+    others = range(1, 1 if kind.packed else kind.width)
+    offsets = [view.offset, *(t.index("add", view.offset, t.index("mul", lane, view.lane_stride)) for lane in others)]
+    return [*map(index_value, offsets)]
 
 
 def masked(t: Trace, view: View, types: Sequence[Scalar], access: Callable[[], Sequence[Value] | None]) -> list[Value]:
