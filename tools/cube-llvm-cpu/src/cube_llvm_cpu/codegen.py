@@ -71,7 +71,7 @@ def prepare(kernel: Kernel, target: Target) -> Prepared:
     if uses_fragments(kernel):
         from cube_llvm_cpu.passes.tiles import keep_fragments_in_tiles
 
-        kernel = keep_fragments_in_tiles(kernel)
+        kernel = keep_fragments_in_tiles(kernel, "avx512bf16" in machine.features)
     swapped = swap_axes(kernel)
     kernel = swapped or kernel
     cost = cube_cost(kernel)

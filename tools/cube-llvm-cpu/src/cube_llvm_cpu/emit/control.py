@@ -14,9 +14,10 @@ from cube_llvm_cpu.emit.gang import LAUNCH, Gang
 from cube_llvm_cpu.emit.loads import emit_load
 from cube_llvm_cpu.emit.planes import emit_plane_op
 from cube_llvm_cpu.emit.prefetch import emit_prefetch
+from cube_llvm_cpu.emit.products import emit_tile_multiply
 from cube_llvm_cpu.emit.shortcuts import SHORTCUTS, emit_shortcut
 from cube_llvm_cpu.emit.stores import emit_store
-from cube_llvm_cpu.emit.tiles import emit_tile_copy, emit_tile_multiply
+from cube_llvm_cpu.emit.tiles import emit_tile_copy
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_lower.patterns import operands_of
 from cube_lower.structure import controls

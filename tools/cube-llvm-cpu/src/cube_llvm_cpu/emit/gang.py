@@ -57,7 +57,7 @@ class Gang:
     values: dict[Value, Register] = field(default_factory=dict)  # a vector if varying, else the first lane
     strides: dict[Value, Register] = field(default_factory=dict)
     totals: dict[Value, Totals] = field(default_factory=dict)
-    forecasts: dict[Value, Forecast] = field(default_factory=dict)  # by tile
+    forecasts: list[Forecast] = field(default_factory=list)  # for the next multiply
     overreach: int = 0  # how many bytes past an array of the scratch memory an inactive lane may touch
     remarks: list[Diagnostic] = field(default_factory=list)
 

@@ -1,5 +1,9 @@
 """Asks for memory ahead of its use: where `passes/prefetch.py` says, and for the tiles of matrix fragments."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+
 from cube_ir.ir import Instruction
 from cube_llvm_cpu.emit.function import Function, Register, Variable, i64
 from cube_llvm_cpu.emit.gang import Gang
@@ -7,6 +11,8 @@ from cube_llvm_cpu.emit.machine import CACHE_LINE
 
 #: LLVM's localities. A tile's rows, a power of two apart, would evict each other from the first level of cache.
 _FIRST_LEVEL, _SECOND_LEVEL = 3, 2
+_LONGEST_ROW = 512  # bytes: by then the chip's own prefetcher has caught on
+_LONGEST_PERIOD = 16
 
 
 def emit_prefetch(gang: Gang, instruction: Instruction) -> None:
@@ -32,22 +38,34 @@ class Forecast:
     The state is in stack slots, as the load need not have run before the multiply.
     """
 
-    def __init__(self, code: Function, start: Register, pitch: Register, rows: int, row_bytes: int) -> None:
-        self._code, self._rows, self._row_bytes = code, rows, row_bytes
-        previous, self._next, self._pitch = (_zeroed(code) for _ in range(3))
+    def __init__(self, code: Function, start: Register, pitch: Register, rows: Register, most_rows: int,
+                 row_bytes: int) -> None:  # fmt: skip
+        self._code, self._most_rows, self._row_bytes = code, most_rows, min(row_bytes, _LONGEST_ROW)
+        previous, self._next, self._pitch, self._left = (_zeroed(code) for _ in range(4))
         address = code.convert("ptrtoint", start, "i64")
         self._next.set(code.binary("add", address, code.binary("sub", address, previous.get())))
         previous.set(address)
         self._pitch.set(pitch)
+        self._left.set(rows)
 
-    def fetch_some(self, trip: Register, trips: int) -> None:
-        """Over all the trips, every row."""
-        code, period = self._code, max(trips // self._rows, 1)
-        with code.when(code.compare("eq", code.binary("urem", trip, period), 0)):
-            for _ in range(-(-self._rows // trips)):
-                row = self._next.get()
-                _fetch(code, code.convert("inttoptr", row, "ptr"), 0, self._row_bytes - 1, _SECOND_LEVEL)
-                self._next.set(code.binary("add", row, self._pitch.get()))
+    @staticmethod
+    def fetch_some(forecasts: Sequence[Forecast], step: Register, trips: int) -> None:
+        """Over that many trips, every row of each. `step` counts trips, and may start again."""
+        if not forecasts:
+            return
+        code, spare = forecasts[0]._code, trips // max(each._most_rows for each in forecasts)
+        period = min(1 << max(spare.bit_length() - 1, 0), _LONGEST_PERIOD)
+        with code.when(code.compare("eq", code.binary("and", step, period - 1), 0)):
+            for each in forecasts:
+                each._fetch_row()
+
+    def _fetch_row(self) -> None:
+        code = self._code
+        with code.when(code.compare("sgt", self._left.get(), 0)):
+            row = self._next.get()
+            _fetch(code, code.convert("inttoptr", row, "ptr"), 0, self._row_bytes - 1, _SECOND_LEVEL)
+            self._next.set(code.binary("add", row, self._pitch.get()))
+            self._left.set(code.binary("sub", self._left.get(), 1))
 
 
 def _zeroed(code: Function) -> Variable:

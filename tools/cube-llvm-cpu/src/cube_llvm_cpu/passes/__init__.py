@@ -25,5 +25,7 @@ define("team_rank", "-> i64", PURE, "Which of the team's threads this is.", priv
 define("team_size", "-> i64", PURE, "The number of threads in the team.", private=True)
 define("tile_copy", "M i64 i64 i64 i64 i64 M i64 ->", OPS["sync_plane"].effects, "`matrix_load` into, or if `stores` "
        "`matrix_store` from, the tile that a plane, the last operand, has in an array.", private=True)
-define("tile_multiply", "M M M M i64 ->", OPS["sync_plane"].effects, "D = A * B + C on a plane's tiles.", private=True)
+define("tile_multiply", "M i64 i64 i64 i64 i64 M i64 i64 i64 i64 i64 M M i64 ->", OPS["sync_plane"].effects,
+       "C += A * B, given A's and B's windows, C, a spare tile and the plane. `in_tiles` says which windows are "
+       "tiles.", private=True)
 # fmt: on

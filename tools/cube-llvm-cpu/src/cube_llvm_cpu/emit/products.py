@@ -1,0 +1,161 @@
+"""The loops that multiply two matrices into a tile. A patch of the sums stays in registers for the whole of k.
+
+A is read one element at a time, wherever it is. B is read by runs of 16, and a strip of it serves all its patches.
+Rows, columns and terms that lie outside a factor's window are left out, not multiplied as zeros.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+
+from cube_ir.ir import Instruction
+from cube_ir.ops import BLOCK
+from cube_ir.types import BF16
+from cube_llvm_cpu.emit.function import Function, Register, i64
+from cube_llvm_cpu.emit.gang import Gang
+from cube_llvm_cpu.emit.machine import Machine
+from cube_llvm_cpu.emit.prefetch import Forecast
+from cube_llvm_cpu.emit.tiles import (
+    Copier,
+    Extents,
+    Matrix,
+    array_of,
+    clear_unless_whole,
+    expect_next,
+    extents_of,
+    first_lanes,
+    tile_of,
+)
+
+_TALLEST = 8  # each row of a patch takes an address register
+_FEW_ROWS = 8  # of A: too few to pay for a copy of B
+
+
+def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
+    code, operands = gang.code, instruction.operands
+    left, right, (sums, spare, plane) = operands[:6], operands[6:12], operands[12:]
+    m, n, k, in_tiles = (instruction.attributes[name] for name in ("m", "n", "k", "in_tiles"))
+    (rows, a_depth), (b_depth, cols) = extents_of(gang, left, m, k), extents_of(gang, right, k, n)
+    depth, factors = code.intrinsic("smin", a_depth, b_depth), []
+    for window, in_tile, shape in zip((left, right), in_tiles, ((m, k), (k, n)), strict=True):
+        factors.append(tile_of(gang, window[0], plane, *shape) if in_tile else array_of(gang, window))
+        if not in_tile:
+            expect_next(gang, window, *shape)
+    a, b = factors
+    if left[0].scalar is BF16:
+        depth = code.binary("ashr", code.binary("add", depth, 1), 1)
+        a, b = _as_pairs(a), _pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols))
+    elif not in_tiles[1]:
+        stays = code.compare("sle", rows, _FEW_ROWS if right[0].buffer.space == "global" else m)
+        b = _with_adjacent_rows(gang, b, tile_of(gang, spare, plane, k, n), (depth, cols), n, stays)
+
+    c = tile_of(gang, sums, plane, m, n)
+    widths = [width for width in (4, 2, 1) if width * BLOCK <= n and width <= _widest(gang.machine, c.size)]
+    trips = (
+        m
+        * n
+        * k
+        // (_heights(gang.machine, c.size, widths[0])[0] * widths[0] * BLOCK * (2 if left[0].scalar is BF16 else 1))
+    )
+    patches = _Patches(code, a, b, c, depth, gang.forecasts[-2:], trips)
+    gang.forecasts.clear()
+
+    def strip(run: Register, width: int) -> None:
+        col = code.binary("mul", run, BLOCK)
+        last = code.binary("sub", cols, code.binary("add", col, (width - 1) * BLOCK))
+        mask = first_lanes(code, last) if gang.machine.has_masks and not in_tiles[1] else None
+        _cover(code, rows, _heights(gang.machine, c.size, width), partial(patches.emit, col, width, mask))
+
+    _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), widths, strip)
+
+
+def _registers(machine: Machine, size: int) -> tuple[int, int]:
+    """How many vector registers there are, and how many a run takes."""
+    return 16 if machine.features.isdisjoint(("avx512f", "neon")) else 32, BLOCK * size // (4 * machine.lanes)
+
+
+def _widest(machine: Machine, size: int) -> int:
+    count, for_run = _registers(machine, size)
+    return max(count // 8 // for_run, 1)
+
+
+def _heights(machine: Machine, size: int, width: int) -> list[int]:
+    """The tallest patch leaves registers for a row of B and for elements of A. The others take what rows are left."""
+    count, for_run = _registers(machine, size)
+    tallest = min(max((count - 2) // (width * for_run) - 1, 1), _TALLEST)
+    return [tallest, *(height for height in (4, 2, 1) if height < tallest)]
+
+
+def _cover(code: Function, total: Register, sizes: Sequence[int], emit: Callable[[Register, int], None]) -> None:
+    """`emit(start, size)` for pieces of the first size while they fit, then for at most one of each of the others."""
+    start = code.variable(i64(0))
+    for size in sizes:
+        with code.forever() if size == sizes[0] else code.block() as after:
+            stop = code.binary("add nsw", start.get(), size)
+            code.leave_if(code.compare("sgt", stop, total), after)
+            emit(start.get(), size)
+            start.set(stop)
+
+
+def _with_adjacent_rows(gang: Gang, b: Matrix, spare: Matrix, extents: Extents, n: int, stays: Register) -> Matrix:
+    """B itself, if it `stays` and can be read by runs. A copy is aligned, and its rows do not evict each other."""
+    code, copy = gang.code, replace(spare, down=i64(n), panel=0)
+    stays = code.binary("and", stays, code.compare("eq", b.across, 1))
+    if not gang.machine.has_masks:
+        stays = code.binary("and", stays, code.compare("eq", code.binary("and", extents[1], BLOCK - 1), 0))
+    with code.when(code.negate(stays)):
+        if not gang.machine.has_masks:
+            clear_unless_whole(copy, extents, spare.panel // BLOCK, n)
+        Copier(gang, stores=False).copy(b, copy, extents, n)
+    return replace(copy, base=code.select(stays, b.base, copy.base), down=code.select(stays, b.down, copy.down))
+
+
+def _as_pairs(tile: Matrix) -> Matrix:
+    return replace(tile, element="i32", size=4, down=i64(BLOCK // 2), panel=tile.panel // 2)
+
+
+def _pair_rows(b: Matrix, spare: Matrix, extents: Extents) -> Matrix:
+    """Each element joins the one below it."""
+    code, pairs = b.code, replace(_as_pairs(spare), down=i64(BLOCK))
+    with code.count(i64(0), extents[1], BLOCK) as col, code.count(i64(0), extents[0]) as row:
+        both = b.read(b.at(code.binary("mul", row, 2), col), 2 * BLOCK)
+        pairs.write(code.shuffle(both, [at // 2 + at % 2 * BLOCK for at in range(2 * BLOCK)]), pairs.at(row, col))
+    return pairs
+
+
+@dataclass
+class _Patches:
+    code: Function
+    a: Matrix
+    b: Matrix
+    c: Matrix
+    depth: Register
+    forecasts: list[Forecast]
+    trips: int  # along k, of all the patches of a whole product
+
+    def emit(self, col: Register, width: int, mask: Register | None, row: Register, height: int) -> None:
+        """`width` counts runs, and `mask` is for the last of them."""
+        code, a, b, c = self.code, self.a.corner(row, i64(0)), self.b.corner(i64(0), col), self.c.corner(row, col)
+        places = {(i, j): c.at(i64(i), i64(j * BLOCK)) for i, j in product(range(height), range(width))}
+        sums = {at: code.variable(c.read(place, BLOCK)) for at, place in places.items()}
+        with code.count(i64(0), self.depth) as step:
+            if height > 2:
+                Forecast.fetch_some(self.forecasts, step, self.trips)
+            runs = [b.at(step, i64(j * BLOCK)) for j in range(width)]
+            rights = [b.read_some(run, mask) if mask and run is runs[-1] else b.read(run, BLOCK) for run in runs]
+            for i in range(height):
+                left = code.splat(a.read(a.at(i64(i), step)), BLOCK)
+                for j, right in enumerate(rights):
+                    sums[i, j].set(_multiply_add(code, left, right, sums[i, j].get()))
+        for at, place in places.items():
+            c.write(sums[at].get(), place)
+
+
+def _multiply_add(code: Function, a: Register, b: Register, c: Register) -> Register:
+    if a.element != c.element:
+        pairs = (code.value(x, f"bitcast {x} to <{2 * BLOCK} x bfloat>", "bfloat", 2 * BLOCK) for x in (a, b))
+        return code.intrinsic("x86.avx512bf16.dpbf16ps.512", c, *pairs)
+    if a.element in ("float", "double"):
+        return code.intrinsic("fmuladd", a, b, c)
+    return code.binary("add", code.binary("mul", a, b), c)
