@@ -121,7 +121,7 @@ def _pipeline(source: Path, cube_dim: str) -> Sample:
 
 def _show(title: str, value: float, unit: str, yardstick: str, other: float, goal: float) -> None:
     measured, against = f"{value:.2f} {unit}", f"{other:.2f} {unit}"
-    print(f"{title:<38}{measured:>12}   {yardstick:<16}{against:>12}{value / other:>8.2f}x   goal {goal}x")
+    print(f"{title:<38}{measured:>12}   {yardstick:<16}{against:>12}{value / other:>9.3g}x   goal {goal}x")
 
 
 def launch(runs: int) -> None:

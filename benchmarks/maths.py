@@ -73,7 +73,8 @@ def largest_errors(op: str, type: str, arity: int, functions: list[Any], dense: 
 
 
 def print_errors(arities: dict[str, int]) -> None:
-    from integration_tests.compiled_maths import LEVELS, Compiled
+    from integration_tests.compiled_maths import Compiled
+    from integration_tests.levels import LEVELS
     from shared.tests.expansions.accuracy import BOUNDS
 
     print_heading("Function", *(heading for type in TYPES for heading in (f"{type} bound", *LEVELS)))
@@ -85,7 +86,8 @@ def print_errors(arities: dict[str, int]) -> None:
 
 
 def print_table(arities: dict[str, int], with_torch: bool) -> None:
-    from integration_tests.compiled_maths import LEVELS, Compiled
+    from integration_tests.compiled_maths import Compiled
+    from integration_tests.levels import LEVELS
     from shared.tests.expansions.accuracy import BOUNDS
 
     cases = [(op, type, arity) for op, arity in arities.items() for type in TYPES]

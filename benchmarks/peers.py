@@ -45,9 +45,7 @@ def variables(peer: str) -> dict[str, str]:
     """Environment variables under which `peer` is the only OpenCL runtime that a process can find."""
     if peer == "pocl":
         return {"OCL_ICD_VENDORS": str(_vendors(peer)), "POCL_CACHE_DIR": str(PEERS / "pocl-cache")}
-    if peer == "intel":
-        return {"OCL_ICD_VENDORS": str(_vendors(peer)), "LD_LIBRARY_PATH": str(ENVIRONMENT / "lib")}
-    return {}
+    return {"OCL_ICD_VENDORS": str(_vendors(peer)), "LD_LIBRARY_PATH": str(ENVIRONMENT / "lib")}
 
 
 def _vendors(peer: str) -> Path:

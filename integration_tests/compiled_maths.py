@@ -7,14 +7,7 @@ import numpy as np
 from cube_ir.ops import BINARY_MATHS
 from cube_ir.text import parse_module
 from cube_llvm_cpu import compile_module
-from cube_llvm_cpu.target import find_target
 from cube_run import devices
-
-_HOST = find_target()
-_LEVELS = ["x86-64", "x86-64-v3", "x86-64-v4"] if _HOST.architecture == "x86_64" else ["native"]
-
-#: The instruction levels that this machine can run, from the lowest.
-LEVELS = [level for level in _LEVELS if find_target(None, level).features <= _HOST.features]
 
 
 class Compiled:

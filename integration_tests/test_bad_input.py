@@ -1,15 +1,17 @@
-"""Bad input to any tool gives one message and status 1, and leaves the old output alone."""
+"""Bad input to any tool gives one message and status 1, and leaves the old output alone.
 
-import subprocess
-import sysconfig
-from pathlib import Path
+Most cases call the script's function in this process. test_limits.py and test_pipe.py have refusals by real ones.
+"""
+
+import io
+import sys
+from importlib.metadata import entry_points
 
 import pytest
 
 from cube_ir.text import parse_module
 from cube_ir.wire import encode
 
-SCRIPTS = Path(sysconfig.get_path("scripts"))
 ARGUMENTS = {
     "cube-frontend": ["kernel.py", "--cube-dim", "8", "-o", "old"],
     "cube-opt": ["-o", "old"],
@@ -42,41 +44,56 @@ BAD_SOURCES = {
     "ill-typed": (SOURCE.replace("1 +", "1.5 +"), "kernel.py:5"),
     "raises on import": ("raise ValueError('no such luck')", "no such luck"),
 }
+SCRIPTS = entry_points(group="console_scripts")
 
 
-def run(tool, arguments, folder, data=b""):
-    return subprocess.run([SCRIPTS / tool, *arguments], cwd=folder, input=data, capture_output=True, timeout=120)
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Gives the exit status, the output and the errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # the frontend adds the file's folder
+
+    def run(tool, arguments, data=b""):
+        monkeypatch.setattr(sys, "argv", [tool, *arguments])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        with pytest.raises(SystemExit) as exit:
+            SCRIPTS[tool].load()()
+        return exit.value.code, *capfd.readouterr()
+
+    return run
 
 
-def assert_refused(tool, folder, data, message):
-    (folder / "old").write_bytes(b"precious")
-    result = run(tool, ARGUMENTS[tool], folder, data)
-    errors = result.stderr.decode()
-    assert errors.startswith(f"{tool}: error: ") and message in errors
-    assert errors.count(f"{tool}: ") == 1 and "Traceback" not in errors
-    assert (result.returncode, result.stdout) == (1, b"")
-    assert (folder / "old").read_bytes() == b"precious"
-    assert {path.name for path in folder.iterdir()} <= {"old", "kernel.py", "__pycache__"}
+@pytest.fixture
+def assert_refused(run, tmp_path):
+    def check(tool, data, message):
+        (tmp_path / "old").write_bytes(b"precious")
+        status, output, errors = run(tool, ARGUMENTS[tool], data)
+        assert errors.startswith(f"{tool}: error: ") and message in errors
+        assert errors.count(f"{tool}: ") == 1 and "Traceback" not in errors
+        assert (status, output) == (1, "")
+        assert (tmp_path / "old").read_bytes() == b"precious"
+        assert {path.name for path in tmp_path.iterdir()} <= {"old", "kernel.py", "__pycache__"}
+
+    return check
 
 
 @pytest.mark.parametrize("tool", [*ARGUMENTS][1:])
 @pytest.mark.parametrize("case", BAD_MODULES)
-def test_bad_modules(tool, case, tmp_path):
-    assert_refused(tool, tmp_path, *BAD_MODULES[case])
+def test_bad_modules(tool, case, assert_refused):
+    assert_refused(tool, *BAD_MODULES[case])
 
 
 @pytest.mark.parametrize("case", BAD_SOURCES)
-def test_bad_sources(case, tmp_path):
+def test_bad_sources(case, assert_refused, tmp_path):
     source, message = BAD_SOURCES[case]
     (tmp_path / "kernel.py").write_text(source)
-    assert_refused("cube-frontend", tmp_path, b"", message)
+    assert_refused("cube-frontend", b"", message)
 
 
 @pytest.mark.parametrize("tool", ARGUMENTS)
-def test_the_same_command_accepts_good_input(tool, tmp_path):
+def test_the_same_command_accepts_good_input(tool, run, tmp_path):
     (tmp_path / "kernel.py").write_text(SOURCE)
-    result = run(tool, ARGUMENTS[tool], tmp_path, BINARY)
-    assert (result.returncode, result.stderr) == (0, b"")
+    assert run(tool, ARGUMENTS[tool], BINARY) == (0, "", "")
     assert (tmp_path / "old").stat().st_size > 0
 
 
@@ -86,6 +103,6 @@ def test_a_print_that_the_locale_cannot_spell_is_escaped(shell, tmp_path):
 
 
 @pytest.mark.parametrize("tool", ARGUMENTS)
-def test_help_has_an_example_and_wrong_usage_is_status_2(tool, tmp_path):
-    assert tool in run(tool, ["--help"], tmp_path).stdout.decode().partition("Example:")[2]
-    assert run(tool, ["--no-such-option"], tmp_path).returncode == 2
+def test_help_has_an_example_and_wrong_usage_is_status_2(tool, run):
+    assert tool in run(tool, ["--help"])[1].partition("Example:")[2]
+    assert run(tool, ["--no-such-option"])[0] == 2

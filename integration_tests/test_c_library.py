@@ -1,20 +1,15 @@
 """examples/c_library, built with make and gcc and run without Python."""
 
-import os
 import shutil
 import subprocess
-import sysconfig
 from pathlib import Path
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "c_library"
 
 
-def test_the_example_builds_and_runs(tmp_path):
+def test_the_example_builds_and_runs(shell, tmp_path):
     folder = shutil.copytree(EXAMPLE, tmp_path / "c_library", ignore=shutil.ignore_patterns("build"))
-    environment = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
-    subprocess.run(
-        ["make", "-j2", "CC=gcc", "CFLAGS=-O2 -Wall -Wextra -Werror"], cwd=folder, env=environment, check=True
-    )
+    shell("make -C c_library -j2 CC=gcc CFLAGS='-O2 -Wall -Wextra -Werror'")
     line = (folder / "kernels.py").read_text().splitlines().index("        sums[row] = part[0]") + 1
 
     for threads in ("1", "8"):

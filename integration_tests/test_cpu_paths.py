@@ -4,20 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from integration_tests.levels import LEVELS
 
 import cube
 from cube import Array, Tensor, Vector, f32, i32, i64, u8, u32
 from cube_llvm_cpu import compile_module
-from cube_llvm_cpu.target import find_target
 from cube_opt import optimise
 from cube_run import devices
 
-HOST = find_target()
-LEVELS = ["x86-64", "x86-64-v3", "x86-64-v4"] if HOST.architecture == "x86_64" else ["native"]
 RANDOM = np.random.default_rng(5)
 
 
-@pytest.fixture(params=[level for level in LEVELS if find_target(None, level).features <= HOST.features])
+@pytest.fixture(params=LEVELS)
 def launch(request):
     def run(kernel, cubes, units, *arguments):
         with cube.device("sim"):

@@ -1,12 +1,12 @@
 """The rules of portable fragments that the corpus cannot show: refusals, misuse, questions, and the CPU's variants."""
 
-import platform
 import re
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
+from integration_tests.levels import LEVELS
 
 import cube
 from cube import Array, Const, Tensor, bf16, f16, f32, f64, i8, i32, tf32, u8
@@ -193,10 +193,7 @@ def traced_product():
     return product.trace(Signature(tuple((name, ArrayArgument(F32, 2, True)) for name in "abc"), (16, 8, 1))).module
 
 
-OLDER = ["x86-64", "x86-64-v3"] * (platform.machine() == "x86_64")
-
-
-@pytest.mark.parametrize(("cpu", "schedule"), [(None, "team"), *((cpu, "cubes") for cpu in OLDER)])
+@pytest.mark.parametrize(("cpu", "schedule"), [(None, "team"), *((cpu, "cubes") for cpu in LEVELS[:-1])])
 def test_each_register_blocking_on_the_cpu(cpu, schedule):
     a, b = (np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32) for shape in ((100, 70), (70, 64)))
     c = np.zeros((100, 64), np.float32)
@@ -206,13 +203,9 @@ def test_each_register_blocking_on_the_cpu(cpu, schedule):
     np.testing.assert_array_equal(c, a @ b)
 
 
-@pytest.mark.parametrize(
-    ("target", "arch", "message"),
-    [("hip", "gfx942", "need planes of 64 units, not 32")],
-)
-def test_a_gpu_refuses_at_the_source_line(target, arch, message):
-    with pytest.raises(cube.CompileError, match=message) as refusal:
-        translate(traced_product(), target=target, arch=arch)
+def test_a_gpu_refuses_at_the_source_line():
+    with pytest.raises(cube.CompileError, match="need planes of 64 units, not 32") as refusal:
+        translate(traced_product(), target="hip", arch="gfx942")
     assert "multiply_accumulate" in refusal.value.diagnostics[0].location.text
 
 

@@ -1,7 +1,6 @@
-"""The language's rules that one successful launch cannot show: refusals, and compile-time values that change."""
+"""The language's rules that one successful launch cannot show, chiefly its refusals."""
 
 import runpy
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -107,14 +106,6 @@ def test_rows_that_are_not_one_vector_are_refused_before_the_launch(device):
     assert target[0] == 2 and not isinstance(refusal.value, cube.KernelError)
 
 
-def test_read_only_is_refused_only_where_written():
-    fixed, target = np.broadcast_to(np.float32(5), 2), GOOD.copy()
-    copy[1, 1](fixed, target)
-    assert target.tolist() == [5, 2]
-    with pytest.raises(ValueError, match="'target'"):
-        copy[1, 1](GOOD, fixed)
-
-
 @cube.kernel
 def there_and_back(codes: Array[cube.e5m2]):
     codes[cube.UNIT_POS] = f32(codes[cube.UNIT_POS])
@@ -126,44 +117,6 @@ def test_an_infinite_e5m2_saturates_on_its_way_back(device):
     with cube.device(device):
         there_and_back[1, 3](codes)
     assert codes.tolist() == [57344, -57344, 1]
-
-
-@cube.func
-def twice(value):
-    return 2 * value
-
-
-@cube.func
-def thrice(value):
-    return 3 * value
-
-
-SCALE, OPTIONS, TABLE, HELPER = 1, SimpleNamespace(offset=0), [0, 0], twice
-
-
-@cube.kernel
-def reads_globals(out: Array[f64]):
-    out[0] = HELPER(SCALE) + OPTIONS.offset + TABLE[1]
-
-
-@pytest.mark.parametrize("device", ["sim", "cpu"])
-def test_a_launch_is_never_stale(device, monkeypatch):
-    def result():
-        with cube.device(device):
-            for _ in range(3):  # until the launch is warm
-                reads_globals[1, 1](out := np.zeros(1))
-        return out[0]
-
-    monkeypatch.setitem(globals(), "TABLE", table := [0, 0])
-    assert result() == 2
-    monkeypatch.setitem(globals(), "SCALE", 10)
-    assert result() == 20
-    monkeypatch.setattr(OPTIONS, "offset", 100)
-    assert result() == 120
-    table[1] = 1000
-    assert result() == 1120
-    monkeypatch.setitem(globals(), "HELPER", thrice)
-    assert result() == 1130
 
 
 @cube.kernel

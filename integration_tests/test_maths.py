@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from integration_tests.compiled_maths import LEVELS, Compiled
+from integration_tests.compiled_maths import Compiled
+from integration_tests.levels import LEVELS
 from shared.tests.expansions.accuracy import BOUNDS, EXACT_ANSWERS, maths_inputs, reference, ulps
 from shared.tests.expansions.harness import assert_same
 

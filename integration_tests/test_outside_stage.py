@@ -2,12 +2,12 @@
 
 import ast
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from grpc_tools import protoc
 
 from cube_ir.files import load_module
 
@@ -35,8 +35,7 @@ X = np.arange(8, dtype=np.float32)
 
 @pytest.fixture(autouse=True)
 def files(tmp_path):
-    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT / 'schema'}", f"--python_out={tmp_path}"]
-    subprocess.run([*protoc, "cube.proto"], check=True)
+    assert protoc.main(["protoc", f"-I{ROOT / 'schema'}", f"--python_out={tmp_path}", "cube.proto"]) == 0
     (tmp_path / "stage.py").write_text(SOURCE)
     (tmp_path / "kernel.py").write_text(KERNEL)
     np.save(tmp_path / "x.npy", X)

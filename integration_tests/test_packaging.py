@@ -78,20 +78,21 @@ def clone(tmp_path_factory):
     for name in ".gitignore", "pyproject.toml", "README.md":
         shutil.copy(ROOT / name, folder)
     for name in "shared", "tools", "kernels":
-        if (ROOT / name).exists():
-            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
     return folder
 
 
-def build(source, output, kind):
-    run(*UV, "build", f"--{kind}", "--python", sys.executable, "--out-dir", output, source)
-    (built,) = output.glob("*.whl" if kind == "wheel" else "*.tar.gz")
-    return built
+def build(source, output, *options):
+    run(*UV, "build", *options, "--python", sys.executable, "--out-dir", output, source)
+    (wheel,) = output.glob("*.whl")
+    return wheel
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist"])
-def test_the_bundle_installs(clone, tmp_path, kind):
-    assert_bundle_works(install(tmp_path / "environment", build(clone, tmp_path / "dist", kind)), tmp_path)
+def test_the_bundle_installs(clone, tmp_path):
+    """uv makes an sdist, and the wheel from that. The next test makes a wheel straight from the tree."""
+    wheel = build(clone, tmp_path / "dist")
+    assert len([*wheel.parent.glob("*.tar.gz")]) == 1
+    assert_bundle_works(install(tmp_path / "environment", wheel), tmp_path)
 
 
 def test_pip_installs_from_a_git_url(clone, tmp_path):
@@ -99,14 +100,15 @@ def test_pip_installs_from_a_git_url(clone, tmp_path):
     run(*git, "init")
     run(*git, "add", ".")
     run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message", "Snapshot")
-    bin = install(tmp_path / "environment", "pip", "--requirement", clone / "pyproject.toml")
-    run(bin / "pip", "install", f"git+{clone.as_uri()}")
+    # uv brings the dependencies and the build's back end, at which pip is slow.
+    bin = install(tmp_path / "environment", "pip", "hatchling", "--requirement", clone / "pyproject.toml")
+    run(bin / "pip", "install", "--no-build-isolation", "--no-compile", f"git+{clone.as_uri()}")
     assert_bundle_works(bin, tmp_path)
 
 
 def test_each_tool_works_in_an_environment_of_its_own(clone, tmp_path):
-    shared = build(clone / "shared", tmp_path / "dist" / "shared", "wheel")
-    wheels = {name: build(clone / "tools" / name, tmp_path / "dist" / name, "wheel") for name in TOOLS}
+    shared = build(clone / "shared", tmp_path / "dist" / "shared", "--wheel")
+    wheels = {name: build(clone / "tools" / name, tmp_path / "dist" / name, "--wheel") for name in TOOLS}
     bins = {name: install(tmp_path / name, shared, wheel) for name, wheel in wheels.items()}
     for name, bin in bins.items():
         assert {script.name for script in bin.glob("cube-*")} - {"cube-info"} == {name}

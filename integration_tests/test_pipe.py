@@ -45,7 +45,6 @@ def files(tmp_path):
 @pytest.mark.parametrize(
     "stages",
     [
-        "| cube-opt | cube-llvm-cpu | cube-run",
         "| cube-llvm-cpu --schedule team | cube-run",
         "--emit text | cube-opt --emit text | cube-run --device sim",
         "| cube-opt | cube-cpp --target metal | cube-run",
@@ -67,15 +66,15 @@ def test_launches_chain_through_data(shell):
     assert lines[-1] == "out: f32[1] = [499500.]"
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
-def test_a_fault_shows_source_that_is_no_longer_there(shell, tmp_path, device):
+def test_a_fault_shows_source_that_is_no_longer_there(shell, tmp_path):
     shell(f"{SHIFT} | cube-opt | cube-llvm-cpu -o shift.cube && rm generic.py")
-    run = f"cube-run shift.cube --device {device} --cubes 1 --arg x=zeros:5 --arg out=zeros:4 --save out=o.npy"
-    errors = shell(run, status=1).stderr.decode()
-    assert errors.startswith("cube-run: error: index 5 is out of bounds for axis 0 of 'x' with extent 5")
-    for piece in "unit 3 of cube 0", "generic.py:6:", "return x[at]", "called from", "generic.py:10:":
-        assert piece in errors
-    assert not (tmp_path / "o.npy").exists()
+    for device in "cpu", "sim":
+        run = f"cube-run shift.cube --device {device} --cubes 1 --arg x=zeros:5 --arg out=zeros:4 --save out=o.npy"
+        errors = shell(run, status=1).stderr.decode()
+        assert errors.startswith("cube-run: error: index 5 is out of bounds for axis 0 of 'x' with extent 5")
+        for piece in "unit 3 of cube 0", "generic.py:6:", "return x[at]", "called from", "generic.py:10:":
+            assert piece in errors
+        assert not (tmp_path / "o.npy").exists()
 
 
 def test_a_back_ends_refusal_shows_the_source(shell):

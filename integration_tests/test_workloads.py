@@ -12,7 +12,6 @@ from cube_opt import optimise
 from cube_run import devices
 
 CORE = [workload.name for workload in SUITES["core"]]
-WITH_BARRIERS = "reduce", "softmax", "matmul", "transpose", "histogram", "scan", "nbody", "bitonic"
 
 
 def check(name, launch=None):
@@ -74,21 +73,33 @@ class DropBarrier(Rewriter):
 
 
 def barriers():
-    for number, line in enumerate(WORKLOADS["reduce"].path.read_text().splitlines(), 1):
-        if line.startswith("def "):
-            name = line[4 : line.index("(")]
-        elif "sync_cube()" in line:
-            yield name, number
+    """Each workload that has one, with the line."""
+    for path in sorted({workload.path for workload in WORKLOADS.values()}):
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            if line.startswith("def "):
+                name = line[4 : line.index("(")]
+            elif "sync_cube()" in line:
+                yield name, number
+
+
+BARRIERS = [*barriers()]
+# The last step of the sweep down leaves each unit with the two elements that it then copies out.
+NEEDLESS = max(barrier for barrier in BARRIERS if barrier[0] == "sweep_scan")
 
 
 def test_the_barriers_were_found():
-    assert {name for name, _ in barriers()} == {*WITH_BARRIERS}
+    assert len(BARRIERS) == 35  # as docs/sim.md says
 
 
-@pytest.mark.parametrize(("name", "line"), [*barriers()])
+@pytest.mark.parametrize(("name", "line"), [barrier for barrier in BARRIERS if barrier != NEEDLESS])
 def test_sim_catches_a_missing_barrier(name, line):
     with pytest.raises(cube.KernelError, match="data race") as raised:
         check(name, on_sim(DropBarrier(line)))
     report = str(raised.value)
-    assert len(re.findall(r"core\.py:\d+", report)) == 2, report
+    assert len(re.findall(rf"{WORKLOADS[name].path.name}:\d+", report)) == 2, report
     assert len({*re.findall(r"unit (.+?) of cube", report)}) == 2, report
+
+
+def test_a_needless_barrier_can_go():
+    name, line = NEEDLESS
+    check(name, on_sim(DropBarrier(line)))

@@ -3,7 +3,8 @@
 Expected values come from Python, NumPy, ml_dtypes or mpmath, never from Cube.
 """
 
-from . import (
+# Importing a file adds its cases.
+from . import (  # noqa: F401
     aggregates,
     atomics,
     control,
@@ -20,17 +21,3 @@ from . import (
 from .case import CASES, Case
 
 __all__ = ["CASES", "Case"]
-_REGISTERED = (
-    aggregates,
-    atomics,
-    control,
-    conversions,
-    faults,
-    floats,
-    fragments,
-    integers,
-    maths,
-    planes,
-    topology,
-    views,
-)
