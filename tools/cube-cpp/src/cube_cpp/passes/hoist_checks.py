@@ -6,6 +6,8 @@
 
 The test may fail needlessly; the loop behind it finds the first bad index, if there is one. Where something else
 might fault, print or leave first, that loop is the whole original one, and runs instead of the unchecked copy.
+
+cube-opt's `merge-checks` has already taken the indices that go up by one, whose first bad one it can name with no loop.
 """
 
 from collections.abc import Sequence
@@ -14,10 +16,11 @@ from functools import partial, reduce
 from cube_ir.ir import Constant, Instruction, Kernel, Value, constant
 from cube_ir.ops import LOOPS, OPS, Scope
 from cube_ir.types import I64, U64
-from cube_lower.effects import is_pure
+from cube_lower.affine import Affine
 from cube_lower.folding import CHECKS
 from cube_lower.ranges import ranges
 from cube_lower.simplify import Simplifier
+from cube_lower.structure import exits
 
 _LONGEST_COPY = 200  # instructions in a loop that is written out twice
 _ZERO, _ONE = constant(I64, 0), constant(I64, 1)
@@ -25,33 +28,6 @@ _ZERO, _ONE = constant(I64, 0), constant(I64, 1)
 
 def hoist_checks(kernel: Kernel) -> Kernel:
     return _Hoister(kernel).run(kernel)
-
-
-class Affine:
-    """What in a loop's body can be computed without running it."""
-
-    def __init__(self, loop: Instruction) -> None:
-        (region,) = loop.regions
-        self.moving = {region.arguments[0]}  # the values that are affine in the counter
-        self.instructions: list[Instruction] = []  # those that give a moving or an invariant value
-        self.checks: list[Instruction] = []
-        unknown = set(region.arguments[1:])
-        for each in region.body:
-            moves = [operand in self.moving for operand in each.operands]
-            if not unknown.isdisjoint(each.operands):
-                unknown.update(each.results)
-            elif each.op == "check_index" and each.operands[0].type is I64 and not moves[1]:
-                self.checks.append(each)
-            elif is_pure(each) and (not any(moves) or _is_linear(each, moves)):
-                self.instructions.append(each)
-                self.moving.update(each.results if any(moves) else ())
-            else:
-                unknown.update(each.results)
-
-
-def _is_linear(instruction: Instruction, moves: list[bool]) -> bool:
-    op = instruction.op
-    return op in ("add", "sub", "neg") or (op == "mul" and not all(moves)) or (op == "shl" and not moves[1])
 
 
 class _Hoister(Simplifier):
@@ -67,14 +43,13 @@ class _Hoister(Simplifier):
         if instruction.op != "for" or operands[0].type is not I64:
             return copy()
         affine, (least_step, most_step) = Affine(instruction), self._ranges.at(instruction)[2]
-        checks = [check for check in affine.checks if check not in self._dropped]
+        checks = [check for check in affine.checks if check.operands[0].type is I64 and check not in self._dropped]
         if not checks or least_step <= 0 <= most_step:
             return copy()
         (region,) = instruction.regions
-        others = [each for each in region.walk() if each not in self._dropped and each not in affine.checks]
-        only_checks = not any(each.op in (*CHECKS, "print") for each in others) and not any(
-            each.op == "break_if" for each in region.body
-        )
+        hoisted = {*checks}
+        others = [each for each in region.walk() if each not in self._dropped and each not in hoisted]
+        only_checks = not exits(instruction) and not any(each.op in (*CHECKS, "print") for each in others)
         if not only_checks and not may_be_copied(others):
             return copy()
 
@@ -83,37 +58,44 @@ class _Hoister(Simplifier):
             return copy()
 
         def find_fault(counter: Value) -> None:
-            self.values[region.arguments[0]], counter.name = counter, region.arguments[0].name
+            self.values[affine.counter], counter.name = counter, affine.counter.name
             self.rewrite([*affine.instructions, *checks])
 
-        safe = self._test(instruction, operands, affine, checks, ascending=least_step > 0)
+        start, stop, step = operands[:3]
+        safe = self._test(affine, checks, start, stop, step, ascending=least_step > 0)
         self.build.location, safe.name = instruction.location, "in_bounds"
         if not only_checks:
             return self.build.if_(self.build("not", safe), copy, unchecked)
-        start, stop, step = operands[:3]
         self.build.if_(self.build("not", safe), lambda: self.build.for_(start, stop, step, (), find_fault))
         return unchecked()
 
-    def _test(self, loop: Instruction, operands: list[Value], affine: Affine, checks: list[Instruction],
+    def _test(self, affine: Affine, checks: list[Instruction], start: Value, stop: Value, step: Value, *,
               ascending: bool) -> Value:  # fmt: skip
-        build, (start, stop, step), counter = self.build, operands[:3], loop.regions[0].arguments[0]
+        """True only if no trip fails any of the checks."""
+        build = self.build
         low, high = (start, stop) if ascending else (stop, start)
         span = build("sub", build("sub", build.cast(high, U64), build.cast(low, U64)), 1)
         if isinstance(step, Constant):  # any other would cost a division
             span = build("sub", span, build("floor_mod", span, abs(step.value)))
         span.name = span.name or "span"
-        self.values[counter], slopes = start, {counter: _ONE if ascending else constant(I64, -1)}
-        for each in affine.instructions:
-            inputs = self.lookup(each.operands)
-            self.values[each.result] = self.copy(each, inputs)[0]
-            if each.result in affine.moving:
-                fixed = inputs if each.op in ("mul", "shl") else [_ZERO] * len(inputs)
-                slopes[each.result] = build(each.op, *map(slopes.get, each.operands, fixed))  # type: ignore[assignment]
+        affine.compute_at(start, self)
+        slopes = self._slopes(affine, _ONE if ascending else constant(I64, -1))
         tests = []
         for check in checks:
             first, extent = self.lookup(check.operands)
             tests.append(build("stays_in_bounds", first, slopes.get(check.operands[0], _ZERO), span, extent))
         return reduce(partial(build, "and"), tests)
+
+    def _slopes(self, affine: Affine, of_counter: Value) -> dict[Value, Value]:
+        """By moving value, what it gains when the counter gains `of_counter`."""
+        slopes = {affine.counter: of_counter}
+        for each in affine.instructions:
+            if each.result in affine.moving:
+                # An invariant scales the slope of a product, and adds nothing to that of a sum.
+                scales = each.op in ("mul", "shl")
+                terms = [slopes.get(old) or (self.lookup([old])[0] if scales else _ZERO) for old in each.operands]
+                slopes[each.result] = self.build(each.op, *terms)
+        return slopes
 
 
 def may_be_copied(body: list[Instruction]) -> bool:

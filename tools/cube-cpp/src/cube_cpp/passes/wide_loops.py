@@ -10,11 +10,12 @@ counter, and the indices that follow one are best left wide, for they then becom
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from cube_cpp.passes.hoist_checks import Affine, may_be_copied
+from cube_cpp.passes.hoist_checks import may_be_copied
 from cube_ir.ir import Constant, Instruction, Kernel, Value
 from cube_ir.ops import LOOPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I32, I64
+from cube_lower.affine import Affine
 from cube_lower.barriers import BARRIERS
 from cube_lower.folding import CHECKS
 from cube_lower.intervals import WHOLE, within

@@ -11,17 +11,15 @@ No check moves past an exit, an assertion or a print.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
 
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS
-from cube_lower.patterns import operands_of
+from cube_lower.affine import Affine
 from cube_lower.structure import exits
 from cube_opt.addresses import split_index
 from cube_opt.passes.combine import Combiner, combine
 
-#: By check, what is added to a loop's counter to make its index.
-Addends = dict[Instruction, list[Value]]
+Checks = list[Instruction]
 
 _SHORTEST_RUN = 4
 
@@ -56,28 +54,19 @@ def _runs(region: Region) -> Iterator[list[Instruction]]:
     yield from waiting.values()
 
 
-def _following_counter(loop: Instruction) -> Addends:
-    """The checks that every trip makes on the counter plus invariants, each with those invariants."""
-    (start, _, step), region = loop.operands[:3], loop.regions[0]
-    checks = [inner for inner in region.body if inner.op == "check_index"]
-    if not checks or step != constant(step.scalar, 1) or exits(loop):
-        return {}
-    varying = {*region.arguments, *(result for inner in region.body for result in inner.results)}
+def _following_counter(loop: Instruction) -> Checks:
+    """The checks that every trip makes on the counter plus an invariant."""
+    start, _, step = loop.operands[:3]
+    if step != constant(step.scalar, 1) or exits(loop):
+        return []
+    affine = Affine(loop)
     # From a negative start a loop could go once round all the integers, and both ends would be in bounds.
-    short = isinstance(start, Constant) and start.value >= 0
-    found = {}
-    for check in checks:
-        (index, extent), addends = check.operands, []
-        while short and len(moving := varying.intersection(terms := operands_of(index, "add"))) == 1:
-            (index,) = moving
-            addends.append(terms[terms[0] is index])
-        if index is region.arguments[0] and varying.isdisjoint((extent, *addends)):
-            found[check] = addends
-    return found
+    indices = affine.following if isinstance(start, Constant) and start.value >= 0 else {affine.counter}
+    return [check for check in affine.checks if check.operands[0] in indices]
 
 
 class _Merger(Combiner):
-    def __init__(self, kernel: Kernel, loops: dict[Instruction, Addends], runs: list[list[Instruction]]) -> None:
+    def __init__(self, kernel: Kernel, loops: dict[Instruction, Checks], runs: list[Checks]) -> None:
         super().__init__(kernel)
         self._loops = loops
         self._merged = {check for checks in loops.values() for check in checks}
@@ -95,9 +84,12 @@ class _Merger(Combiner):
         start, stop, step, *slots = operands
 
         def checked() -> Sequence[Value]:
-            ends = start, self.build("sub", stop, step)
-            for check, addends in self._loops[loop].items():
-                self._check_ends(check, *(reduce(partial(self.build, "add"), self.lookup(addends), e) for e in ends))
+            affine, checks, ends = Affine(loop), self._loops[loop], []
+            for counter in (start, self.build("sub", stop, step)):
+                affine.compute_at(counter, self)
+                ends.append(self.lookup(check.operands[0] for check in checks))
+            for check, first, last in zip(checks, *ends, strict=True):
+                self._check_ends(check, first, last)
             self.build.location = loop.location
             return self.copy(loop, operands)
 
