@@ -21,7 +21,7 @@ def expand_first(function: Kernel, given: Sequence[Value]) -> Kernel:
     instruction, build = function.body.body[0], Builder()
     result = _lower(instruction, [Term(build, value) for value in (*instruction.operands, *given)])
     if result is None:
-        asked = count()
+        asked = count()  # only the first op is expanded: those that come of it get helpers of their own
         expanded = expand(function, lambda each: next(asked) > 0)
         return expanded if instruction.op == "cast" else simplify(expanded)  # which would join two casts again
     build.effect("return", result.value)

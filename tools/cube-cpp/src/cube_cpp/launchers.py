@@ -58,58 +58,66 @@ def write_header(unit: Unit, manifests: Sequence[Manifest], api: str) -> str:
     # The checksum lets a program include several headers, each with helpers of its own.
     space = f"cube_kernels_{zlib.crc32(unit.code.encode()):08x}"
     code = re.sub(r'^extern "C" __global__', "static __global__", unit.code, flags=re.MULTILINE)
-    launchers = ["\n".join(_launcher(manifest, space, api)) for manifest in manifests]
-    kernels = [f"namespace {space} {{\n\n{code}\n}}  // namespace {space}", f'#line 1 "{space}.h"\n{_USE}', *launchers]
-    return "\n".join([
-        unit.head + "#include <cuda_runtime.h>\n" * (api == "cuda"),
-        PRELUDE,
-        _once(f"CUBE_{api.upper()}_{ABI_VERSION}", _RUNTIME.replace("gpu", api)),
-        *[_once("CUBE_TENSOR_MAPS", host.ENCODER)] * any(manifest.tensor_maps for manifest in manifests),
-        _once(space.upper(), "\n\n".join(kernels)),
-    ])  # fmt: skip
+    kernels = [f"namespace {space} {{\n\n{code}\n}}  // namespace {space}", f'#line 1 "{space}.h"\n{_USE}']
+    kernels += [_Launcher(manifest, space, api).text() for manifest in manifests]
+    parts = [unit.head + ("#include <cuda_runtime.h>\n" if api == "cuda" else ""), PRELUDE]
+    parts.append(_once(f"CUBE_{api.upper()}_{ABI_VERSION}", _RUNTIME.replace("gpu", api)))
+    if any(manifest.tensor_maps for manifest in manifests):
+        parts.append(_once("CUBE_TENSOR_MAPS", host.ENCODER))
+    return "\n".join([*parts, _once(space.upper(), "\n\n".join(kernels))])
 
 
 def _once(guard: str, text: str) -> str:
     return f"#ifndef {guard}\n#define {guard}\n\n{text.strip()}\n\n#endif\n"
 
 
-def _launcher(manifest: Manifest, space: str, api: str) -> list[str]:
-    launcher, details = CLauncher(manifest, taken=["stream", "record"]), manifest.details
-    name, sites = "_".join(manifest.symbol.rsplit("_kernel", 1)).replace("__", "_").rstrip("_"), "nullptr"
-    lines = []
-    if manifest.sites:
-        sites = f"cube_sites_of_{name}"
-        head, *rest = launcher.sites()
-        lines += [head.replace("cube_sites", sites), *rest, ""]
-    faulted = f"record[0] > 0 ? cube_faulted({launcher.kernel}, {sites}, record) : " * bool(manifest.sites)
-    lines += [
-        f"static inline cube_result result_of_{name}(const int64_t *{'record' * bool(manifest.sites)}) {{",
-        f'    return {faulted}cube_ended(CUBE_OK, {launcher.kernel}, "done");',
-        "}\n",
-    ]
+class _Launcher:
+    """One kernel's table of sites, its `result_of_NAME` and its `launch_NAME`."""
 
-    too_many = " || ".join(f"cubes.{axis} > {most}" for axis, most in zip("xyz", details["max_cubes"], strict=True))
-    arguments = [f"&cube_buffers[{buffer.position}]" for buffer in manifest.buffers]
-    arguments += ["cube_info"] * bool(manifest.info)
-    arguments += [f"&cube_maps[{place}]" for place in range(len(manifest.tensor_maps))] + ["&record"]
-    kernel = launcher.kernel, f"(const void *){space}::{manifest.symbol}", *manifest.cube_dim
-    fields = ", ".join(map(str, (*kernel, details["dynamic_shared_bytes"], sites)))
-    body = [
-        *launcher.checks(details["cluster_dim"]),
-        *launcher.refuse(too_many, "'cubes' is past this target's limit of {} x {} x {}".format(*details["max_cubes"])),
-        *(launcher.info() if manifest.info else ()),
-        *(host.tensor_maps(launcher) if manifest.tensor_maps else ()),
-        *([f"void *cube_buffers[] = {{{', '.join(launcher.pointers())}}};"] if manifest.buffers else ()),
-        f"void *cube_arguments[] = {{{', '.join(arguments)}}};",
-        f"const cube_{api}_kernel cube_kernel = {{{fields}}};",
-        f"return cube_{api}_launch(cube_kernel, cubes, cube_arguments, stream, &record);",
-    ]
-    parameters = ",\n    ".join(
-        [*launcher.parameters(), f"{api}Stream_t stream = nullptr", "int64_t *record = nullptr"]
-    )
-    return [
-        *lines,
-        f"static inline cube_result launch_{name}(\n    {parameters})\n{{",
-        *(f"    {x}" for x in body),
-        "}",
-    ]
+    def __init__(self, manifest: Manifest, space: str, api: str) -> None:
+        self._manifest, self._space, self._api = manifest, space, api
+        self._common = CLauncher(manifest, taken=["stream", "record"])
+        self._name = "".join(manifest.symbol.rsplit("_kernel", 1)).rstrip("_")  # numbered, if the symbol is
+        self._sites = f"cube_sites_of_{self._name}" if manifest.sites else "nullptr"
+
+    def text(self) -> str:
+        parameters = [*self._common.parameters(), f"{self._api}Stream_t stream = nullptr", "int64_t *record = nullptr"]
+        head = f"static inline cube_result launch_{self._name}(\n    " + ",\n    ".join(parameters) + ")\n{"
+        return "\n".join([*self._result(), head, *(f"    {line}" for line in self._body()), "}"])
+
+    def _result(self) -> list[str]:
+        kernel, declaration = self._common.kernel, f"static inline cube_result result_of_{self._name}"
+        done = f'cube_ended(CUBE_OK, {kernel}, "done")'
+        if not self._manifest.sites:
+            return [f"{declaration}(const int64_t *) {{", f"    return {done};", "}\n"]
+        head, *rest = self._common.sites()
+        return [
+            *(head.replace("cube_sites", self._sites), *rest, ""),
+            f"{declaration}(const int64_t *record) {{",
+            f"    return record[0] > 0 ? cube_faulted({kernel}, {self._sites}, record) : {done};",
+            "}\n",
+        ]
+
+    def _body(self) -> list[str]:
+        manifest, common, api, details = self._manifest, self._common, self._api, self._manifest.details
+        x, y, z = details["max_cubes"]
+        too_many = f"cubes.x > {x} || cubes.y > {y} || cubes.z > {z}"
+        lines = common.checks(details["cluster_dim"])
+        lines += common.refuse(too_many, f"'cubes' is past this target's limit of {x} x {y} x {z}")
+        arguments = [f"&cube_buffers[{buffer.position}]" for buffer in manifest.buffers]
+        if manifest.info:
+            lines += common.info()
+            arguments.append("cube_info")
+        if manifest.tensor_maps:
+            lines += host.tensor_maps(common)
+            arguments += [f"&cube_maps[{place}]" for place in range(len(manifest.tensor_maps))]
+        if manifest.buffers:
+            lines.append(f"void *cube_buffers[] = {{{', '.join(common.pointers())}}};")
+        function = f"(const void *){self._space}::{manifest.symbol}"
+        fields = common.kernel, function, *manifest.cube_dim, details["dynamic_shared_bytes"], self._sites
+        return [
+            *lines,
+            f"void *cube_arguments[] = {{{', '.join([*arguments, '&record'])}}};",
+            f"const cube_{api}_kernel cube_kernel = {{{', '.join(map(str, fields))}}};",
+            f"return cube_{api}_launch(cube_kernel, cubes, cube_arguments, stream, &record);",
+        ]

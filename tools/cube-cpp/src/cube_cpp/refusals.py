@@ -69,7 +69,7 @@ def exceeded_limits(kernel: Kernel, manifest: Manifest, target: Target) -> Itera
     if (size := shared_layout(kernel).size) > target.shared_bytes:
         message = f"{name} needs {size} bytes of shared memory, but {target} has {target.shared_bytes}"
         votes = any(each.result.name == "vote" and each.location is None for each in arrays)
-        notes = ("up to 20 of them let a cube agree to stop after a fault or an early return",) * votes
+        notes = ("up to 20 of them let a cube agree to stop after a fault or an early return",) if votes else ()
         yield Diagnostic(message, max(arrays, key=allocation_bytes).location or kernel.location, notes)
     if (count := len(manifest.buffers)) > target.arrays:
         yield Diagnostic(f"{name} has {count} arrays, but {target} can bind {target.arrays}", kernel.location)

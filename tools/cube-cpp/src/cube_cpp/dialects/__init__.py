@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
-    """
+    """One language.
+
     `calls` spells the ops that the language has itself. A key is the op, its kind or mode, one optional
     qualifier ("fast", "strict" or an address space) and a type: "exp fast f32", "atomic add i32", "cast f16 f32".
     In a spelling, `{0}` is an operand, or the address of the element, and `{space}` that address's qualifier.

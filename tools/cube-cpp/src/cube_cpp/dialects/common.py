@@ -1,6 +1,7 @@
 """The definitions that all three languages share, and the spellings that CUDA and HIP do."""
 
 from cube_ir.ops import BINARY_MATHS, UNARY_MATHS
+from cube_ir.types import SCALARS
 
 DEFINITIONS = {
     "infinity": "template <typename T> FUNCTION T infinity() { return T(cube::bit_cast<f32>(0x7f800000u)); }",
@@ -43,6 +44,8 @@ CALLS = {
     **{f"{op} {type}": f"{op}({{0}}, {{1}})" for op in ("min", "max") for type in ("i32", "u32", "i64", "u64")},
 }
 
+WORDS = ("i32", "u32", "i64", "u64", "f32", "f64")
+
 INTEGER_TYPES = {
     "i8": "signed char", "i16": "short", "i32": "int", "i64": "long long",
     "u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned int", "u64": "unsigned long long",
@@ -67,8 +70,8 @@ def call(function: str, operands: int) -> str:
 
 def by_bits(type: str, function: str, operands: int, space: str = "") -> str:
     """An atomic on `type`, by a function that takes the unsigned integer of its size."""
-    bits = "u" + type.lstrip("bfiu")
-    into, back = (f"cube::bit_cast<{name}>" if "f" in type else name for name in (bits, type))
+    bits = f"u{SCALARS[type].bits}"
+    into, back = (f"cube::bit_cast<{name}>" if SCALARS[type].is_float else name for name in (bits, type))
     arguments = [f"({space}{bits}*){{0}}", *(f"{into}({{{place}}})" for place in range(1, operands))]
     return f"{back}({function}({', '.join(arguments)}))"
 
@@ -76,12 +79,16 @@ def by_bits(type: str, function: str, operands: int, space: str = "") -> str:
 def _cuda_like_atomics() -> dict[str, str]:
     calls = {"atomic add f32": "atomicAdd({0}, {1})", "atomic add f64": "atomicAdd({0}, {1})"}
     for kind in ("add", "min", "max", "and", "or", "xor", "exchange"):
-        function = f"atomic{kind[:4].title()}"
+        function = "atomicExch" if kind == "exchange" else f"atomic{kind.title()}"
         calls |= {f"atomic {kind} {type}": call(function, 2) for type in ("i32", "u32", "u64")}
         calls[f"atomic {kind} i64"] = call(function, 2) if kind in ("min", "max") else by_bits("i64", function, 2)
     calls |= {f"atomic exchange {type}": by_bits(type, "atomicExch", 2) for type in ("f32", "f64")}
     calls |= {f"atomic_cas {type}": call("atomicCAS", 3) for type in ("i32", "u32", "u64")}
     calls |= {f"atomic_cas {type}": by_bits(type, "atomicCAS", 3) for type in ("i64", "f32", "f64")}
+    # Each dialect defines these two.
+    calls |= {f"atomic_load {type}": call("cube::atomic_load", 1) for type in WORDS}
+    calls |= {f"atomic_load {type}": by_bits(type, "cube::atomic_load", 1) for type in ("f16", "bf16")}
+    calls |= {f"atomic_store {type}": call("cube::atomic_store", 2) for type in WORDS}
     return calls
 
 

@@ -1,20 +1,20 @@
 """CUDA C++, for nvcc and NVRTC."""
 
 from cube_cpp.dialects import Dialect
-from cube_cpp.dialects.common import CUDA_LIKE_CALLS, CUDA_LIKE_DEFINITIONS, INTEGER_TYPES, by_bits, call
+from cube_cpp.dialects.common import CUDA_LIKE_CALLS, CUDA_LIKE_DEFINITIONS, INTEGER_TYPES, WORDS, by_bits, call
 
-_WORDS = ("i32", "u32", "i64", "u64", "f32", "f64")
 _CACHE_HINTS = {"streaming": "cs", "l2": "cg"}
 _SHUFFLES = {"index": "__shfl_sync", "xor": "__shfl_xor_sync", "up": "__shfl_up_sync", "down": "__shfl_down_sync"}
 _PAIRS = {"f16": "__half2", "bf16": "__nv_bfloat162"}
-#: By op and type, the function for two at once. Older chips would round a bf16 `fma` twice.
-_PAIRED = {(op, type): call(f"__h{op}2_rn", 2) for op in ("add", "sub", "mul") for type in _PAIRS}
-_PAIRED |= {(op, "f16"): call("__hfma2", 3) for op in ("fma", "mul_add")}
+#: By op and type, the function for two at once and its operands. Older chips would round a bf16 `fma` twice.
+_PAIRED = {(op, type): (f"__h{op}2_rn", "xy") for op in ("add", "sub", "mul") for type in _PAIRS}
+_PAIRED |= {(op, "f16"): ("__hfma2", "xyz") for op in ("fma", "mul_add")}
 
 
 def _paired(op: str, type: str) -> str:
-    names = "xyz"[: _PAIRED[op, type].count("{")]
-    both = _PAIRED[op, type].format(*(f"({_PAIRS[type]}&){name}" for name in names))
+    """The assertion names the type, which brings in its header."""
+    function, names = _PAIRED[op, type]
+    both = f"{function}({', '.join(f'({_PAIRS[type]}&){name}' for name in names)})"
     return f"""
 FUNCTION u32 {op}_{type}x2({", ".join(f"u32 {name}" for name in names)}) {{
     static_assert(sizeof({_PAIRS[type]}) == 2 * sizeof({type}));
@@ -37,7 +37,7 @@ DIALECT = Dialect(
         **{f"{op} f16": call(f"__h{op}_rn", 2) for op in ("add", "sub", "mul")},
         "fma f16": call("__hfma", 3),
         "mul_add f16": call("__hfma", 3),
-        **{f"paired {op} {type}": call(f"cube::{op}_{type}x2", how.count("{")) for (op, type), how in _PAIRED.items()},
+        **{f"paired {op} {type}": call(f"cube::{op}_{type}x2", len(_PAIRED[op, type][1])) for op, type in _PAIRED},
         "cast f16 f32": "__half2float({0})",
         "cast f32 f16": "__float2half_rn({0})",
         "cast bf16 f32": "__bfloat162float({0})",
@@ -46,10 +46,7 @@ DIALECT = Dialect(
         "dp4a u32": call("__dp4a", 3),
         **{f"atomic add {type}": call("atomicAdd", 2) for type in ("f16", "bf16")},
         **{f"atomic_cas {type}": by_bits(type, "atomicCAS", 3) for type in ("f16", "bf16")},
-        **{f"atomic_load {type}": by_bits(type, "cube::atomic_load", 1) for type in ("f16", "bf16")},
-        **{f"atomic_load {type}": call("cube::atomic_load", 1) for type in _WORDS},
-        **{f"atomic_store {type}": call("cube::atomic_store", 2) for type in _WORDS},
-        **{f"shuffle {mode} u32 {type}": call(name, 3) for mode, name in _SHUFFLES.items() for type in _WORDS},
+        **{f"shuffle {mode} u32 {type}": call(name, 3) for mode, name in _SHUFFLES.items() for type in WORDS},
         **{f"load {hint}": f"__ld{code}({{0}})" for hint, code in _CACHE_HINTS.items()},
         **{f"store {hint}": f"__st{code}({{0}}, {{1}})" for hint, code in _CACHE_HINTS.items()},
         "cube_any": "bool(__syncthreads_or({0}))",

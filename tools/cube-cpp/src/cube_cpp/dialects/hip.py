@@ -1,9 +1,8 @@
 """HIP C++, for hipcc and hiprtc."""
 
 from cube_cpp.dialects import Dialect, hip_matrices
-from cube_cpp.dialects.common import CUDA_LIKE_CALLS, CUDA_LIKE_DEFINITIONS, INTEGER_TYPES, by_bits, call
+from cube_cpp.dialects.common import CUDA_LIKE_CALLS, CUDA_LIKE_DEFINITIONS, INTEGER_TYPES, WORDS, by_bits, call
 
-_WORDS = ("i32", "u32", "i64", "u64", "f32", "f64")
 _SHUFFLES = {"index": "__shfl", "xor": "__shfl_xor", "up": "__shfl_up", "down": "__shfl_down"}
 _PAIRED = {"add": "+", "sub": "-", "mul": "*"}
 _PAIRED_DEFINITION = """
@@ -26,15 +25,12 @@ DIALECT = Dialect(
         "cast f16 f32": "f32({0})",
         "cast f32 f16": "f16({0})",
         **{f"atomic_cas {type}": by_bits(type, "cube::atomic_cas", 3) for type in ("f16", "bf16")},
-        **{f"atomic_load {type}": by_bits(type, "cube::atomic_load", 1) for type in ("f16", "bf16")},
-        **{f"atomic_load {type}": call("cube::atomic_load", 1) for type in _WORDS},
-        **{f"atomic_store {type}": call("cube::atomic_store", 2) for type in _WORDS},
         # A wave runs in step, so it needs no mask. A plane of 32 may be half of a wave.
         **{
             f"shuffle {mode} u{lanes} {type}": f"{name}({{1}}, {{2}}, {lanes})"
             for mode, name in _SHUFFLES.items()
             for lanes in (32, 64)
-            for type in _WORDS
+            for type in WORDS
         },
         "vote u32": "u32(__ballot({1}) >> (__lane_id() & 32))",
         "vote u64": "u64(__ballot({1}))",

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from cube_ir.types import SCALARS
+
 
 class Builtin(NamedTuple):
     name: str
@@ -27,19 +29,22 @@ BUILTINS = {
 }
 
 
-def _places(start: int, count: int) -> str:
-    return ", ".join(f"{{{place}}}" for place in range(start, start + count))
+def _vector(type: str, first: int, count: int) -> str:
+    """The format for a vector of `count` operands."""
+    places = ", ".join(f"{{{place}}}" for place in range(first, first + count))
+    return f"cube::Vector<{type}, {count}>" + "{{" + places + "}}"
 
 
 def _call(builtin: Builtin) -> str:
     name, words, element, sums, sum, takes_signs = builtin
-    lanes = 32 * words // int(element[1:])
+    lanes = 32 * words // SCALARS[element].bits
     type = element if lanes == 1 else f"cube::Vector<{element}, {lanes}>"
-    a, b = (f"cube::bit_cast<{type}>(cube::Vector<u32, {words}>{{{{{_places(at, words)}}}}})" for at in (0, words))
-    c, after = f"cube::Vector<{sum}, {sums}>{{{{{_places(2 * words, sums)}}}}}", 2 * words + sums
+    a, b = (f"cube::bit_cast<{type}>({_vector('u32', first, words)})" for first in (0, words))
+    c, signs = _vector(sum, 2 * words, sums), 2 * words + sums
     if takes_signs:  # the last argument would saturate
-        return f"__builtin_amdgcn_{name}({{{after}}}, {a}, {{{after + 1}}}, {b}, {c}, false)"
-    return f"__builtin_amdgcn_{name}({a}, {b}, {c}{', 0, 0, 0' if name.startswith('mfma') else ''})"
+        return f"__builtin_amdgcn_{name}({{{signs}}}, {a}, {{{signs + 1}}}, {b}, {c}, false)"
+    no_broadcasts = ", 0, 0, 0" if name.startswith("mfma") else ""
+    return f"__builtin_amdgcn_{name}({a}, {b}, {c}{no_broadcasts})"
 
 
 CALLS = {f"matrix_builtin {kind}": _call(builtin) for kind, builtin in BUILTINS.items()}

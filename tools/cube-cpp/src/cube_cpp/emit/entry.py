@@ -1,5 +1,6 @@
 """A kernel's declaration, its info block and the arrays that it declares on entry."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,9 +19,10 @@ from cube_ir.ir import Kernel, Parameter, Value
 from cube_ir.ops import NVIDIA_OPS, OPS, Scope
 from cube_ir.types import SCALARS, Buffer, Scalar
 from cube_lower.abi import Manifest
+from cube_lower.effects import accessed_type
 from cube_lower.faults import Sites
 from cube_lower.namer import Namer
-from cube_lower.shared_memory import allocation_alignment, shared_layout
+from cube_lower.shared_memory import shared_layout
 
 _METAL_POSITIONS = {
     "unit_pos": "thread_position_in_threadgroup",
@@ -63,7 +65,7 @@ class _Entry:
             used = POSITIONS if fault else [op for op in POSITIONS if op in self._ops]
             self._parameters += [f"uint3 {op} [[{_METAL_POSITIONS[op]}]]" for op in used]
         traps = bool(fault) and not self._ops.isdisjoint(STRANDING)
-        body = Statements(kernel.body, self._expressions, self._namer, sites, fault, traps).of_region(kernel.body)
+        body = Statements(kernel.body, self._expressions, self._namer, sites, fault, traps).write()
 
         lines.add(self._declaration(occupancy))
         lines.block([*map(Statement, self._prologue), *body])
@@ -85,11 +87,12 @@ class _Entry:
 
     def _declaration(self, occupancy: int) -> str:
         kernel, dialect = self._kernel, self._dialect
-        cluster = " __cluster_dims__({}, {}, {})".format(*kernel.cluster_dim) * (kernel.cluster_dim != (1, 1, 1))
+        cluster = "" if kernel.cluster_dim == (1, 1, 1) else " __cluster_dims__({}, {}, {})".format(*kernel.cluster_dim)
         if dialect.name == "hip":  # it counts waves on each of four SIMD units
-            occupancy = -(-occupancy * kernel.units // (4 * self._target.plane_dims[0]))
+            occupancy = math.ceil(occupancy * kernel.units / (4 * self._target.plane_dims[0]))
         bounds = f"{kernel.units}, {occupancy}" if occupancy and dialect.name != "metal" else kernel.units
-        head = _WAVE_OF_64 * (kernel.plane_dim == 64) + "// A cube is {} x {} x {} units.\n".format(*kernel.cube_dim)
+        head = _WAVE_OF_64 if kernel.plane_dim == 64 else ""
+        head += "// A cube is {} x {} x {} units.\n".format(*kernel.cube_dim)
         parameters = ",".join(f"\n    {each}" for each in self._parameters)
         return f"{head}{dialect.kernel.format(units=bounds, cluster=cluster)} {self._manifest.symbol}({parameters})\n{{"
 
@@ -112,14 +115,16 @@ class _Entry:
         value, written = array.value, array.access in ("write", "read_write")
         coherent = written and "fence" in self._ops and self._dialect.name == "metal"
         name = self._pointer(value, array.name, "coherent(device) " if coherent else "" if written else "const ")
-        # `restrict` would let accesses cross the barriers and fences by which units share what they write.
-        ordered = written and any(
-            OPS[each.op].effects.sync[1] > Scope.UNIT
-            and {"global", value} & {*OPS[each.op].effects.writes, *each.operands}
-            for each in self._instructions
-        )
-        restrict = " __restrict__" * (self._kernel.no_overlap and not ordered)
+        restrict = " __restrict__" if self._kernel.no_overlap and not (written and self._is_handed_over(value)) else ""
         self._bind(f"{self._expressions.qualifiers[value]}{value.scalar}*{restrict} {name}")
+
+    def _is_handed_over(self, buffer: Value) -> bool:
+        """Whether a barrier, fence or atomic orders accesses to it. `restrict` would let them cross that."""
+        for each in self._instructions:
+            effects = OPS[each.op].effects
+            if effects.sync[1] > Scope.UNIT and ("global" in effects.writes or buffer in each.operands):
+                return True
+        return False
 
     def _info(self) -> str:
         """Declares the parameter and gives its type's definition."""
@@ -136,8 +141,8 @@ class _Entry:
                 axis = f"{entry.kind}{entry.axis}" if parameter.rank > 1 else entry.kind.replace("shape", "length")
                 member = members.name(f"{entry.name}_{axis}")
                 self._expressions.metadata[entry.kind, parameter.value, entry.axis] = Expr(f"{name}.{member}", scalar)
-            padded = entry.offset != end + -end % scalar.size
-            lines.append(f"    {'alignas(8) ' * padded}{scalar} {member};")
+            padding = "" if entry.offset == end + -end % scalar.size else "alignas(8) "
+            lines.append(f"    {padding}{scalar} {member};")
             end = entry.offset + scalar.size
         return "\n".join([*lines, "};", ""])
 
@@ -173,12 +178,15 @@ class _Entry:
                     self._prologue.append(f"{pointer} const {name} = ({pointer})({block} + {layout.offsets[array]});")
                 else:
                     aligned = array in self._expressions.punned or "align" in each.attributes
-                    prefix = f"alignas({min(allocation_alignment(each), 16)}) " * aligned
+                    prefix = "alignas(16) " if aligned else ""  # no access is wider
                     self._prologue.append(f"{prefix}{array.scalar} {name}[{count}];")
         return dynamic
 
     def _punned(self) -> set[Value]:
-        """A record's field has one type, and what is never written needs no ordering."""
+        """The buffers whose memory is accessed as several types, which C++ would take to be apart.
+
+        A record's field has one type, and what is never written needs no ordering.
+        """
         records = {array.value for array in self._arrays if array.record}
         types: defaultdict[Value, set[Scalar]] = defaultdict(set)
         for buffer, type in self._accesses():
@@ -195,4 +203,4 @@ class _Entry:
             if "element" in each.attributes:
                 yield each.operands[0], SCALARS[each.attributes["element"]]
             elif OPS[each.op].operands[:2] == ("M", "index") and each.op not in NVIDIA_OPS:
-                yield each.operands[0], (each.results or each.operands)[-1].scalar
+                yield each.operands[0], accessed_type(each)

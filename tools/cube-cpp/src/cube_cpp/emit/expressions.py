@@ -10,10 +10,14 @@ from cube_cpp.emit.variables import METADATA, POSITIONS
 from cube_cpp.spelling import spelling_of
 from cube_ir.ir import Constant, Instruction, Kernel, Value
 from cube_ir.types import BOOL, I32, I64, U32, Buffer
+from cube_lower.effects import accessed_type
 from cube_lower.ranges import ranges
 
 if TYPE_CHECKING:
     from cube_cpp.emit.helpers import Helpers
+
+#: For the calls that convert their other operands anyway, the places of those whose type chooses an overload.
+_EXACT_PLACES = {"shuffle": (1,), "stays_in_bounds": ()}
 
 
 class Expressions:
@@ -43,7 +47,7 @@ class Expressions:
         if op in METADATA:
             return convert(self.metadata[op, instruction.operands[0], attributes["axis"]], I64, exact=True)
         if op == "load":
-            return Expr(self.hinted(instruction) or self.element(instruction, plain=False), type)
+            return Expr(self.hinted(instruction) or self.element(instruction, may_alias=True), type)
         fast = self._fast or attributes.get("fast", False)
         form = spelling_of(instruction, dialect, "fast" if fast else "strict" if self._strict else "")
         if form is None:
@@ -52,11 +56,8 @@ class Expressions:
         if operands and isinstance(instruction.operands[0].type, Buffer):
             space, address = dialect.spaces[instruction.operands[0].buffer.space], f"&{self.element(instruction)}"
             return Expr(form.format(address, *(each.text for each in operands[2:]), space=space), type)
-        loose = op in ("shuffle", "stays_in_bounds")  # their integers, but for the value shuffled, are converted anyway
-        texts = [
-            each.bare.text if loose and (op, place) != ("shuffle", 1) else each.text
-            for place, each in enumerate(operands)
-        ]
+        exact = _EXACT_PLACES.get(op, range(len(operands)))
+        texts = [each.text if place in exact else each.bare.text for place, each in enumerate(operands)]
         return Expr(form.format(*texts), type)
 
     def hinted(self, access: Instruction) -> str:
@@ -66,10 +67,7 @@ class Expressions:
         form, buffer = self.dialect.calls.get(f"{access.op} {access.attributes['cache']}"), access.operands[0]
         # The compiler does not know that such a load reads memory.
         safe = access.op == "store" or self.qualifiers[buffer].startswith("const")
-        if (
-            not (form and safe and buffer.buffer.space == "global")
-            or (access.results or access.operands)[-1].type is BOOL
-        ):
+        if not (form and safe and buffer.buffer.space == "global") or accessed_type(access) is BOOL:
             return ""
         return form.format(f"&{self.element(access)}", *(self.of(value).text for value in access.operands[2:]))
 
@@ -80,11 +78,11 @@ class Expressions:
         pointer = pointer if element == buffer.scalar.name else f"(({qualifier}{element}*){pointer})"
         return f"*({qualifier}cube::Run<{values[0].type}, {len(values)}>*)&{pointer}[{self.of(index).bare.text}]"
 
-    def element(self, access: Instruction, plain: bool = True) -> str:
-        """The memory that an access names. Unless it is `plain`, it may alias other types where it must."""
+    def element(self, access: Instruction, *, may_alias: bool = False) -> str:
+        """The memory that an access names. With `may_alias`, a buffer of several types is reached through `Any`."""
         buffer, index = access.operands[:2]
-        pointer, type = self.known[buffer].text, (access.results or access.operands)[-1].scalar
+        pointer, type = self.known[buffer].text, accessed_type(access)
         at = f"[{self.of(index).bare.text}]"
-        if buffer in self.punned and not plain:
+        if buffer in self.punned and may_alias:
             return f"(({self.qualifiers[buffer]}cube::Any<{type}>*){pointer}){at}.value"
         return pointer + at if type is buffer.scalar else f"(({self.qualifiers[buffer]}{type}*){pointer}){at}"

@@ -18,6 +18,7 @@ from cube_cpp.spelling import deciding_types, variant
 from cube_ir.builder import Builder
 from cube_ir.ir import Constant, Instruction, Kernel, Parameter, Value
 from cube_ir.ops import OPS
+from cube_ir.types import Scalar
 from cube_lower.dead_code import live_nodes, remove_dead_code
 from cube_lower.faults import Sites
 from cube_lower.namer import Namer
@@ -42,11 +43,13 @@ class Helpers:
             mask = mask if is_whole else Value(mask.type, "active")
         name = "_".join(words)
         if name not in self._taken:
-            self._define(name, instruction, attributes, mask)
+            self._define(*self._expand(name, instruction, attributes, mask), instruction.result.scalar)
         arguments = ", ".join(operands[place].bare.text for place in self._taken[name])
         return Expr(f"cube::{name}({arguments})", instruction.result.scalar)
 
-    def _define(self, name: str, instruction: Instruction, attributes: dict[str, Any], mask: Value | None) -> None:
+    def _expand(self, name: str, instruction: Instruction, attributes: dict[str, Any],
+                mask: Value | None) -> tuple[Kernel, list[Value]]:  # fmt: skip
+        """The helper's body, and what stands in it for each operand. A plane op's last two are its mask and lane."""
         inputs = [Value(operand.type, hint) for operand, hint in zip(instruction.operands, "xyzw", strict=False)]
         own, given = inputs, []
         if mask is not None:
@@ -59,8 +62,9 @@ class Helpers:
         function = expansions.expand_first(Kernel(name, parameters, build.current, (lanes, 1, 1), lanes), given)
         if instruction.op in ("plane_reduce", "plane_scan"):
             function = add_plane_masks(function, self.dialect, given)
-        function = remove_dead_code(function)
+        return remove_dead_code(function), inputs
 
+    def _define(self, function: Kernel, inputs: list[Value], result: Scalar) -> None:
         live = live_nodes(function)
         places = [place for place, value in enumerate(inputs) if value in live]
         expressions, namer = Expressions(function, self, strict=True), Namer(reserved_names(self.dialect))
@@ -69,9 +73,9 @@ class Helpers:
             expressions.known[value] = parameter = Expr(namer.name(value.name), value.scalar)
             declared.append(f"{parameter.type} {parameter.text}")
         lines = Lines()
-        lines.add(f"FUNCTION {instruction.result.type} {name}({', '.join(declared)}) {{")
+        lines.add(f"FUNCTION {result} {function.name}({', '.join(declared)}) {{")
         rounds = (each.op in ("add", "sub", "mul") and each.result.scalar.is_float for each in function.body.walk())
         if self.dialect.strict and any(rounds):
             lines.add(self.dialect.strict)
-        lines.block(Statements(function.body, expressions, namer, Sites()).of_region(function.body))
-        self.definitions[name], self._taken[name] = "\n".join([*lines.lines, "}"]), places
+        lines.block(Statements(function.body, expressions, namer, Sites()).write())
+        self.definitions[function.name], self._taken[function.name] = "\n".join([*lines.lines, "}"]), places

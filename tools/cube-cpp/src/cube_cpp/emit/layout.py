@@ -28,7 +28,7 @@ class Lines:
 
     def add(self, text: str, location: Location | None = None) -> None:
         if location and 0 < location.line < 2**31:
-            matters = location.line != self._line or "[" in text
+            matters = location.line != self._line or "[" in text  # a debugger blames a bad access on its line
             self._line = location.line
             if location.file != self._file or (matters and location.line != len(self.lines) + self._offset):
                 file = "" if location.file == self._file else f" {string_literal(location.file)}"
@@ -47,9 +47,8 @@ class Lines:
         text = indent + statement.text.replace("\n", f"\n{indent}    ")
         if statement.body is None:
             return self.add(text, statement.location)
-        if short := _one_line(statement):
-            if len(last := f"{text} {short}".rpartition("\n")[2]) <= _WIDTH and last:
-                return self.add(f"{text} {short}", statement.location)
+        if (short := _one_line(statement)) and len(f"{text} {short}".rpartition("\n")[2]) <= _WIDTH:
+            return self.add(f"{text} {short}", statement.location)
         self.add(f"{text} {{", statement.location)
         self.block(statement.body, depth + 1)
         while len(statement.otherwise) == 1 and statement.otherwise[0].text.startswith("if ("):

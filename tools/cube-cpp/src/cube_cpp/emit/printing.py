@@ -26,8 +26,9 @@ def _conversions(
     for place, piece in enumerate(pieces):
         if place:
             yield _number(values[place - 1], place - 1 in halves)
-        for run, text in enumerate(piece.replace("%", "%%").split("\0")):
-            yield (f"%c{text}", ["0"]) if run else (text, [])
+        first, *rest = piece.replace("%", "%%").split("\0")  # a NUL would end the format
+        yield first, []
+        yield from ((f"%c{text}", ["0"]) for text in rest)
 
 
 def _number(value: Expr, is_half: bool) -> tuple[str, list[str]]:

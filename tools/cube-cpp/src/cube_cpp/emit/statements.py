@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import groupby
 
 from cube_cpp.emit.expressions import Expressions
 from cube_cpp.emit.layout import Statement
@@ -31,9 +31,11 @@ def _without_conversion(call: Expr) -> str:
 
 
 class Statements:
+    """`fault` names the kernel's fault record. With `traps`, a unit that faults ends the whole launch."""
+
     def __init__(self, body: Region, expressions: Expressions, namer: Namer, sites: Sites, fault: str = "",
                  traps: bool = False) -> None:  # fmt: skip
-        self._traps = traps
+        self._body, self._traps = body, traps
         self._accumulators = [*dict.fromkeys(each.operands[0] for each in body.walk() if each.op == "wgmma")]
         self._expressions, self._namer, self._sites, self._fault = expressions, namer, sites, fault
         self._of, self._known = expressions.of, expressions.known
@@ -41,19 +43,24 @@ class Statements:
         self._stopping = holders(body, lambda each: each.op in STOPS)
         self._slots: dict[Value, Expr] = {}  # the variables that are assigned to, by their home
         self._loops: list[Instruction] = []
-        self._joined: set[Instruction] = set()  # the checks that directly follow one, and so need nothing from it
         self._faulted = ""  # inside an attempt, its flag
         self._temporaries = 0
         self._location: Location | None = None
         self._block: list[Statement] = []
 
-    def of_region(self, region: Region, results: Sequence[Value] = ()) -> list[Statement]:
+    def write(self) -> list[Statement]:
+        return self._region(self._body, ())
+
+    def _region(self, region: Region, results: Sequence[Value]) -> list[Statement]:
         """The region's statements, which leave what it yields in the variables of `results`."""
         outer, location, self._block = self._block, self._location, []
-        self._joined.update(b for a, b in pairwise(region.body) if a.op in CHECKS and b.op in CHECKS)
-        for instruction in region.body:
-            self._location = instruction.location
-            self._instruction(instruction)
+        for are_checks, instructions in groupby(region.body, lambda each: each.op in CHECKS):
+            if are_checks:
+                self._checks([*instructions])
+                continue
+            for instruction in instructions:
+                self._location = instruction.location
+                self._instruction(instruction)
         self._location = None
         self._move(zip(results, region.results, strict=True))
         block, self._block, self._location = self._block, outer, location
@@ -66,8 +73,9 @@ class Statements:
         op, operands = instruction.op, instruction.operands
         if op in ("shared", "local"):
             pass  # they are declared on entry
-        elif op in STOPS:
-            self._check(instruction)
+        elif op == "give_up_if":
+            test = binary(self._of(operands[0]), "&&", Expr(f"cube::has_faulted({self._fault})", BOOL), BOOL)
+            self._add(f"if ({test.text})", self._stop())
         elif op == "if":
             self._branch(instruction)
         elif op in LOOPS:
@@ -81,7 +89,7 @@ class Statements:
         elif op == "store" and (hinted := self._expressions.hinted(instruction)):
             self._add(f"{hinted};")
         elif op == "store":
-            self._assign(self._expressions.element(instruction, plain=False), self._of(operands[2]))
+            self._assign(self._expressions.element(instruction, may_alias=True), self._of(operands[2]))
         elif op == "print":
             for call in printf_calls(values=[*map(self._of, operands)], **instruction.attributes):
                 self._add(f"{call};")
@@ -161,7 +169,7 @@ class Statements:
         home = self._variables.home(value)
         if home not in self._slots:
             self._slots[home] = slot = Expr(self._name(value if value.name else home), value.scalar)
-            self._add(f"{slot.type} {slot.text}{start and ' = '}{start};")
+            self._add(f"{slot.type} {slot.text} = {start};" if start else f"{slot.type} {slot.text};")
         self._known[value] = self._slots[home]
 
     def _move(self, pairs: Iterable[tuple[Value, Value]]) -> None:
@@ -177,22 +185,18 @@ class Statements:
         for target, source in moves:
             self._assign(target, source)
 
-    def _check(self, check: Instruction) -> None:
-        first, *rest = map(self._of, check.operands)
-        if check.op == "give_up_if":
-            test = binary(first, "&&", Expr(f"cube::has_faulted({self._fault})", BOOL), BOOL).text
-            return self._add(f"if ({test})", self._stop())
+    def _checks(self, checks: list[Instruction]) -> None:
+        """Checks with nothing between them need nothing from each other, so they share a branch."""
+        self._location, tests = checks[0].location, " |\n".join(map(self._test, checks))
+        self._add(f"if (cube::faults({self._fault}, {tests}))", self._stop())
+
+    def _test(self, check: Instruction) -> str:
         site = self._sites.number(check)
         if check.op == "check":
-            test = f"cube::unless({site}, {first.text})"
-        else:
-            fit = all(each.beside(I32).type is I32 for each in (first, *rest))
-            type = I32 if fit or first.type.bits < 32 else first.type
-            test = f"cube::outside<{type}>({site}, {first.bare.text}, {rest[0].bare.text})"
-        if check in self._joined:
-            self._block[-1] = self._block[-1]._replace(text=f"{self._block[-1].text[:-2]} |\n{test}))")
-            return None
-        return self._add(f"if (cube::faults({self._fault}, {test}))", self._stop())
+            return f"cube::unless({site}, {self._of(check.operands[0]).text})"
+        index, extent = map(self._of, check.operands)
+        is_narrow = index.type.bits < 32 or index.beside(I32).type is extent.beside(I32).type is I32
+        return f"cube::outside<{I32 if is_narrow else index.type}>({site}, {index.bare.text}, {extent.bare.text})"
 
     def _stop(self) -> list[Statement]:
         if self._traps:
@@ -205,14 +209,14 @@ class Statements:
         for result in results:
             self._declare(result, "{}")
         self._faulted = self._of(faulted).text
-        self._block.append(Statement("do", None, self.of_region(attempt.regions[0], results), tail=" while (false);"))
+        self._block.append(Statement("do", None, self._region(attempt.regions[0], results), tail=" while (false);"))
         self._faulted = ""
 
     def _branch(self, branch: Instruction) -> None:
         condition, (then, otherwise) = self._of(branch.operands[0]), branch.regions
         for result, fallback in zip(branch.results, otherwise.results, strict=True):
             self._declare(result, "" if otherwise.body else self._of(fallback).bare.text)
-        blocks = [self.of_region(region, branch.results) for region in (then, otherwise)]
+        blocks = [self._region(region, branch.results) for region in (then, otherwise)]
         if not otherwise.body:  # the variables that were just declared have their values already
             declared = {self._of(each).text for each in branch.results if each not in self._variables.homes}
             blocks[1] = [each for each in blocks[1] if each.text.partition(" ")[0] not in declared]
@@ -229,7 +233,7 @@ class Statements:
         self._move(existing)
         head = self._for(loop) if loop.op == "for" else "while (true)"
         self._loops.append(loop)
-        body = self.of_region(region, slots)
+        body = self._region(region, slots)
         self._loops.pop()
         self._known.update(zip(loop.results, map(self._of, slots), strict=True))
         if loop.op == "loop" and body and body[0].body == [Statement("break;")]:

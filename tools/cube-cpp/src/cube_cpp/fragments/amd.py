@@ -13,11 +13,13 @@ class AmdLowerer(GpuLowerer):
         if family == "cdna" and type.is_integer and self.arch not in ("gfx908", "gfx90a"):
             family = "cdna3"
         kind = f"{family}_{'i8' if type.is_integer else type}"
-        operands = [[word for block in blocks for word in self._words(block)] for blocks in (b, a)]
-        signs = [constant(BOOL, blocks[0][0].scalar.is_signed) for blocks in (b, a)] * BUILTINS[kind].takes_signs
-        count = BUILTINS[kind].words
+        count, operands = BUILTINS[kind].words, []
+        for blocks in (b, a):
+            words = [word for block in blocks for word in self._words(block)]
+            operands.append(words + [Constant(U32, 0)] * (-len(words) % count))  # zeros fill up the last step
+        signs = [constant(BOOL, each[0][0].scalar.is_signed) for each in (b, a)] if BUILTINS[kind].takes_signs else []
         for start in range(0, len(operands[0]), count):
-            words = [word for each in operands for word in [*each[start:], *[Constant(U32, 0)] * count][:count]]
+            words = [word for each in operands for word in each[start : start + count]]
             c = build.append("matrix_builtin", [*words, *c, *signs], [value.type for value in c], {"kind": kind})
         return c
 

@@ -42,16 +42,21 @@ class GpuLowerer(FragmentLowerer):
         if native not in types:
             a, b = ([self.build.cast(value, native or sum) for value in share] for share in (a, b))
         self.exchange.cache_clear()
-        step = self._by_shuffles if native is None else self._in_floats if native.is_float != sum.is_float else None
+        step = self.accumulate
+        if native is None:
+            step = self._by_shuffles
+        elif native.is_float != sum.is_float:
+            step = self._in_floats
         columns = [[*column] for column in zip(*self.blocks(b, n), strict=True)]
         return [
             value
             for row, sums in zip(self.blocks(a, k), self.blocks(c, n), strict=True)
             for column, block in zip(columns, sums, strict=True)
-            for value in (step or self.accumulate)(row, column, block)
+            for value in step(row, column, block)
         ]
 
     def _in_floats(self, a: list[Block], b: list[Block], c: Block) -> Block:
+        """Integer sums, on a chip that multiplies only floats."""
         build = self.build
         for start in range(0, len(a), _EXACT_BLOCKS):
             some = slice(start, start + _EXACT_BLOCKS)

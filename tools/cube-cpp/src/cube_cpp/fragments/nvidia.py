@@ -27,9 +27,8 @@ class NvidiaLowerer(GpuLowerer):
             column, sums, done = [value for block in b for value in block[half : half + 4]], c[half : half + 4], 0
             while done < len(column):
                 count = run if self.arch == "sm_75" or len(column) - done == run else 2 * run
-                rows = [
-                    x for at in range(done, done + count, run) for row in (upper, lower) for x in row[at : at + run]
-                ]
+                starts = range(done, done + count, run)
+                rows = [value for at in starts for row in (upper, lower) for value in row[at : at + run]]
                 sums = Mma(4 * count, *types, c[0].scalar).emit(self.build, rows, column[done : done + count], sums)
                 done += count
             result += sums
@@ -45,16 +44,15 @@ class NvidiaLowerer(GpuLowerer):
         if not (by_rows or _is_one(window.down)) or any(self.multiples.of(each) % _ROW for each in (first, old_pitch)):
             return None
         lane, down, across = self.lane(), self.term(window.down), self.term(window.across)
-        own = self.term(window.first) + (
-            (lane & 8) * down + (lane >> 4) * _ROW * across + (lane & 7) * self.term(pitch)
-        )
+        # Each eight lanes address the lines of one quarter of a block.
+        in_block = (lane & 8) * down + (lane >> 4) * _ROW * across + (lane & 7) * self.term(pitch)
+        own = self.term(window.first) + in_block
         flags, values = {"transpose": by_rows == (attributes["use"] == "b")}, []
         for top in range(0, attributes["rows"], BLOCK):
             for left in range(0, attributes["cols"], BLOCK):
                 index = (own + down * top + across * left).value
-                values += unpack(
-                    self.build, self.build.append("ldmatrix", [window.buffer, index], [U32] * 4, flags), type
-                )
+                registers = self.build.append("ldmatrix", [window.buffer, index], [U32] * 4, flags)
+                values += unpack(self.build, registers, type)
         return values
 
 

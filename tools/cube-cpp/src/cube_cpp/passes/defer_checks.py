@@ -43,7 +43,8 @@ def _gathers(loop: Instruction, known: Ranges) -> list[_Gather]:
     for each in region.body:
         if each.op == "check_index":
             index, extent = each.operands
-            (loaded,) = operands_of(index, "cast") if index.type is I64 and operands_of(index, "cast") else (index,)
+            widened = operands_of(index, "cast") if index.type is I64 else []
+            loaded = widened[0] if widened else index
             fits = loaded.scalar.bits == 64 or (loaded.scalar.bits == 32 and known.of(extent)[1] <= I32.highest)
             is_loaded = loaded in inside and operands_of(loaded, "load") and loaded.scalar.is_integer
             if not (is_loaded and fits) or extent in inside:
@@ -70,7 +71,8 @@ class _Deferrer(Rewriter):
             self.values.update(zip(region.arguments, (counter, *carried), strict=False))
             worst = [*carried[len(starts) :]]
             for each in region.body:
-                self.rewrite([] if each.op == "check_index" else [each])
+                if each.op != "check_index":
+                    self.rewrite([each])
                 for place, gather in enumerate(gathers):
                     if gather.loaded in each.results:
                         index = build.cast(self.values[gather.loaded], gather.unsigned)
@@ -85,5 +87,9 @@ class _Deferrer(Rewriter):
         zeros = [constant(gather.unsigned, 0) for gather in gathers]
         results = build.for_(start, build("select", clampable, stop, start), step, [*starts, *zeros], body)
         beyond = [build("le", extent, worst) for extent, worst in zip(extents, results[len(starts) :], strict=True)]
-        build.if_(reduce(partial(build, "or"), beyond), lambda: self.copy(instruction, operands)[:0])
+
+        def find_fault() -> None:
+            self.copy(instruction, operands)
+
+        build.if_(reduce(partial(build, "or"), beyond), find_fault)
         return results[: len(starts)]

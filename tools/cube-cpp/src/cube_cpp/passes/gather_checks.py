@@ -42,9 +42,11 @@ class _Gatherer(Rewriter):
 
 
 def _checks_first(stretch: list[Instruction]) -> list[Instruction]:
-    needed, ranks = set[Value](), dict[Instruction, int]()
+    """What the checks need, then the checks, then the rest."""
+    needed, inputs, checks, rest = set[Value](), list[Instruction](), list[Instruction](), list[Instruction]()
     for each in reversed(stretch):
-        if each.op == "check_index" or not needed.isdisjoint(each.results):
+        group = checks if each.op == "check_index" else rest if needed.isdisjoint(each.results) else inputs
+        group.append(each)
+        if group is not rest:
             needed.update(each.operands)
-            ranks[each] = int(each.op == "check_index")
-    return sorted(stretch, key=lambda each: ranks.get(each, 2))
+    return [*reversed(inputs), *reversed(checks), *reversed(rest)]

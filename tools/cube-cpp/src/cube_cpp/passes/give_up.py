@@ -31,16 +31,13 @@ def give_up_after_faults(kernel: Kernel) -> Kernel:
 
     def comes_from_others(each: Instruction) -> bool:
         if each.op == "load":
-            return communicates and each.operands[0] not in constant_buffers and _is_shared(each.operands[0])
+            buffer = each.operands[0]
+            return communicates and buffer not in constant_buffers and buffer.buffer.space != "local"
         return OPS[each.op].effects.sync[1] > Scope.UNIT
 
     suspect = varying(kernel.body, comes_from_others)
     loops = {each for each in instructions if each.op in LOOPS and not suspect.isdisjoint(controls(each))}
     return _GivingUp(kernel, loops).run(kernel) if loops else kernel
-
-
-def _is_shared(buffer: Value) -> bool:
-    return buffer.buffer.space != "local"
 
 
 class _GivingUp(Rewriter):
@@ -51,26 +48,28 @@ class _GivingUp(Rewriter):
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction not in self._loops:
             return self.copy(instruction, operands)
-        build, (region,) = self.build, instruction.regions
         if instruction.op == "for":
-            low, high = self._ranges.of(region.arguments[0])
-            if high - low > _LONG:
-                span = build("sub", build("max", *operands[:2]), build("min", *operands[:2]))
-                build.effect("give_up_if", build("lt", _LONG, build.cast(span, integer(span.scalar.bits, False))))
+            self._look_before(instruction, *operands[:2])
             return self.copy(instruction, operands)
+        return self._count_trips(instruction, operands)
 
-        results = self.copy(instruction, operands)
-        loop, trips = build.current.body[-1], Value(U32, "trips")
-        with build.region() as tail:
-            following = build("add", trips, 1)
+    def _look_before(self, loop: Instruction, start: Value, stop: Value) -> None:
+        build, (low, high) = self.build, self._ranges.of(loop.regions[0].arguments[0])
+        if high - low > _LONG:
+            span = build("sub", build("max", start, stop), build("min", start, stop))
+            build.effect("give_up_if", build("lt", _LONG, build.cast(span, integer(span.scalar.bits, signed=False))))
+
+    def _count_trips(self, loop: Instruction, starts: list[Value]) -> Sequence[Value]:
+        """The count becomes the last slot."""
+        build, (old,), trips = self.build, loop.regions, Value(U32, "trips")
+        slots = [Value(value.type, value.name) for value in old.arguments]
+        with build.region([*slots, trips]) as region:
+            region.results = self.inline(old, slots)
+            build.location = loop.location
+            region.results.append(following := build("add", trips, 1))
             build.effect("give_up_if", build("eq", build("and", following, _PERIOD - 1), 0))
-        (copy,) = loop.regions
-        for each in copy.body:
-            each.operands += [trips] if each.op == "break_if" else []
-        copy.arguments.append(trips)
-        copy.body += tail.body
-        copy.results.append(following)
-        loop.operands.append(constant(U32, 0))
-        loop.results = [*results, Value(U32)]
-        loop.results[-1].definition = loop
-        return results
+        for each in region.body:
+            if each.op == "break_if":
+                each.operands.append(trips)
+        types = [value.type for value in region.arguments]
+        return build.append("loop", [*starts, constant(U32, 0)], types, None, [region])[:-1]

@@ -46,7 +46,8 @@ class _Leaving(Rewriter):
         for each in region.body:
             if each in self._waiting or each.op == "break_if":
                 voted, risky = self._attempt(risky), []
-                self.rewrite([] if voted and each.op == "sync_cube" else [each])
+                if not (voted and each.op == "sync_cube"):  # the vote is a barrier too
+                    self.rewrite([each])
             elif each.op not in ("shared", "local") and (risky or each in self._stopping):
                 risky.append(each)
             else:
@@ -58,6 +59,7 @@ class _Leaving(Rewriter):
         return self.lookup(region.results)
 
     def _attempt(self, instructions: list[Instruction]) -> bool:
+        """Runs them up to a fault, then votes. False if there are none."""
         if not instructions:
             return False
         build, stretch = self.build, Region([], instructions)

@@ -9,6 +9,7 @@ Otherwise ptxas adds a fence of its own before each `wgmma`. The `asm` keeps the
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cube_ir.ir import Instruction, Kernel, Region, Value
 from cube_ir.rewrite import Rewriter
@@ -20,6 +21,7 @@ def put_operands_first(kernel: Kernel) -> Kernel:
 
 
 def _registers(instruction: Instruction) -> list[Value]:
+    """Those of A, which follow the accumulator, the flag and B. A descriptor in their place is one operand."""
     return instruction.operands[3:] if instruction.op == "wgmma" and len(instruction.operands) > 4 else []
 
 
@@ -27,7 +29,8 @@ class _Mover(Rewriter):
     def inline(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
         stretches: list[list[Instruction]] = [[]]
         for instruction in region.body:
-            stretches += [[]] if instruction.op == "wgmma_fence" else []
+            if instruction.op == "wgmma_fence":
+                stretches.append([])
             stretches[-1].append(instruction)
         body = [*stretches[0], *(each for stretch in stretches[1:] for each in _reordered(stretch))]
         return super().inline(Region(region.arguments, body, region.results), arguments)
@@ -48,9 +51,10 @@ def _reordered(stretch: list[Instruction]) -> list[Instruction]:
     location, move = stretch[0].location, {"text": "mov.b32 %0, %1;"}
     body = [each for each in stretch if each in early]
     body += [Instruction("asm", [value], [copy], move, [], location) for value, copy in held.items()]
-    for each in (each for each in stretch if each not in early):
-        operands = [*each.operands[:3], *(held.get(value, value) for value in _registers(each))]
-        body.append(
-            Instruction(each.op, operands, [], each.attributes, [], each.location) if _registers(each) else each
-        )
-    return body
+    return body + [_taking(each, held) for each in stretch if each not in early]
+
+
+def _taking(instruction: Instruction, held: dict[Value, Value]) -> Instruction:
+    if not (registers := _registers(instruction)):
+        return instruction
+    return replace(instruction, operands=[*instruction.operands[:3], *(held.get(value, value) for value in registers)])

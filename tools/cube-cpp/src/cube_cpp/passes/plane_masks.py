@@ -103,7 +103,8 @@ class _Masker(Simplifier):
             taken = _named(self._vote(condition))
             masks = [taken, _named(build("xor", outer, taken))]
         regions = []
-        for region, self._mask in zip(branch.regions, masks, strict=True):  # noqa: B020
+        for region, mask in zip(branch.regions, masks, strict=True):
+            self._mask = mask
             regions.append(self.region(region))
         self._mask = outer
         return build.append("if", [condition], [result.type for result in branch.results], None, regions)

@@ -42,16 +42,12 @@ class _Forms(Simplifier):
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         op, bounds = instruction.op, self._ranges.at(instruction)
         if op in ("floor_div", "floor_mod") and operands[0].scalar.is_integer:
-            power_of_two = isinstance(operands[1], Constant) and operands[1].bits.bit_count() == 1
-            if bounds[1][0] > 0 if power_of_two else min(bounds[0][0], bounds[1][0]) >= 0:
+            is_shift = isinstance(operands[1], Constant) and operands[1].bits.bit_count() == 1 and bounds[1][0] > 0
+            if is_shift or min(bounds[0][0], bounds[1][0]) >= 0:
                 terms = (Term(self.build, *pair) for pair in zip(operands, bounds, strict=True))
                 return [getattr(division, op)(*terms).value]
         elif op == "atomic" and spelling_of(instruction, self._dialect) is None:
-            (buffer, index, x), kind = (Term(self.build, value) for value in operands), instruction.attributes["kind"]
-            old = atomic_loops.update(
-                buffer, index, x.type, lambda old: x if kind == "exchange" else apply(kind, old, x)
-            )
-            return [old.value]
+            return [self._atomic_loop(instruction.attributes["kind"], operands)]
         elif op == "print":
             halves = tuple(place for place, value in enumerate(operands) if value.type is F16)
             printable = [self.build.cast(value, F32) if is_small(value.type) else value for value in operands]
@@ -60,13 +56,19 @@ class _Forms(Simplifier):
             return self._count_unsigned(instruction, operands)
         return super().visit(instruction, operands)
 
+    def _atomic_loop(self, kind: str, operands: list[Value]) -> Value:
+        buffer, index, x = (Term(self.build, value) for value in operands)
+        old = atomic_loops.update(buffer, index, x.type, lambda old: x if kind == "exchange" else apply(kind, old, x))
+        return old.value
+
     def _count_unsigned(self, loop: Instruction, operands: list[Value]) -> Sequence[Value]:
         build, (start, stop, step, *carried), (old,) = self.build, operands, loop.regions
         signed = start.scalar
         unsigned = integer(signed.bits, signed=False)
         if self._ranges.at(loop)[1][0] < 0:
             stop = build("max", stop, 0)
-            stop.name = stop.name or "stop" * (stop.definition is not None)
+            if stop.definition is not None:
+                stop.name = stop.name or "stop"
         bounds = [build.cast(value, unsigned) for value in (start, stop, step)]
         counter, *slots = arguments = [Value(value.type, value.name) for value in old.arguments]
         counter.type = unsigned

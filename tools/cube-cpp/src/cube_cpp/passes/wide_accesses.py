@@ -16,6 +16,7 @@ from cube_ir.ops import OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import U32, Scalar
 from cube_lower.dead_code import remove_dead_code
+from cube_lower.effects import accessed_type
 from cube_lower.multiples import MOST, Multiples
 from cube_lower.patterns import split_offset
 from cube_lower.shared_memory import LEAST_ALIGNMENT
@@ -39,19 +40,15 @@ def widen_accesses(kernel: Kernel, op: str) -> Kernel:
     return remove_dead_code(_Widener(runs).run(kernel)) if runs else kernel
 
 
-def _accessed(access: Instruction) -> Scalar:
-    return (access.results or access.operands)[-1].scalar
-
-
 def _series(region: Region, op: str) -> Iterator[tuple[Value, Value | None, _Series]]:
     """The accesses that may all happen at once: loads with nothing else between, or stores of a single series."""
     found: defaultdict[tuple[Value, Value | None, Scalar], _Series] = defaultdict(dict)
     for each in region.body:
-        joins = each.op == op and "cache" not in each.attributes and _accessed(each).bits % 8 == 0
+        joins = each.op == op and "cache" not in each.attributes and accessed_type(each).bits % 8 == 0
         if joins:
             buffer, index = each.operands[:2]
             base, offset = (None, index.value) if isinstance(index, Constant) else split_offset(index)
-            key = buffer, base, _accessed(each)
+            key = buffer, base, accessed_type(each)
             passes = op == "load" or (key in found and offset not in found[key])
         else:
             passes = not each.regions and OPS[each.op].effects.speculate
@@ -67,7 +64,7 @@ def _runs(series: _Series, alignment: int, multiple: int) -> Iterator[list[Instr
     """`alignment` is the buffer's, in bytes, and `multiple` divides the base."""
     end = min(series)
     for first in sorted(series):
-        element = _accessed(series[first]).size
+        element = accessed_type(series[first]).size
         aligned = gcd(alignment, gcd(multiple, first) * element)
         for size in _SIZES:
             offsets = range(first, first + size // element)
@@ -87,7 +84,7 @@ class _Widener(Rewriter):
         """A run is loaded at the first of its loads, and stored at the last of its stores."""
         if (run := self._runs.get(instruction)) is None:
             return self.copy(instruction, operands)
-        build, type = self.build, _accessed(instruction)
+        build, type = self.build, accessed_type(instruction)
         if instruction.op == "store":
             self._stored.add(instruction)
             if self._stored.issuperset(run):

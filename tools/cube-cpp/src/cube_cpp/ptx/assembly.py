@@ -51,9 +51,9 @@ def value(name: str, type: Scalar) -> Operand:
 
 def values(name: str, types: Sequence[Scalar], written: bool = False) -> Operand:
     """Several of one type, which the PTX takes as a list."""
-    names = [f"{name}{place}" for place in range(len(types))]
-    declaration = ", ".join(f"{type}{'&' * written} {each}" for type, each in zip(types, names, strict=True))
-    return Operand(declaration, "=" * written + constraint(types[0]), names)
+    names, (reference, output) = [f"{name}{place}" for place in range(len(types))], ("&", "=") if written else ("", "")
+    declaration = ", ".join(f"{type}{reference} {each}" for type, each in zip(types, names, strict=True))
+    return Operand(declaration, output + constraint(types[0]), names)
 
 
 def shared(name: str) -> Operand:
@@ -69,14 +69,15 @@ class Helper(NamedTuple):
     pure: bool = False  # it neither touches memory nor waits for anything
 
     def definition(self) -> str:
-        numbers, sides = {}, (list[str](), list[str]())
+        numbers, outputs, inputs = {}, list[str](), list[str]()
         for name, operand in self.operands.items():
-            first = sum(map(len, sides))
+            first = len(outputs) + len(inputs)
             numbers[name] = ", ".join(f"%{first + place}" for place in range(len(operand.expressions)))
-            sides[operand.constraint[0] not in "=+"].extend(f'"{operand.constraint}"({x})' for x in operand.expressions)
+            side = outputs if operand.constraint[0] in "=+" else inputs
+            side += [f'"{operand.constraint}"({expression})' for expression in operand.expressions]
         text = re.sub(r"\$(\w+)", lambda match: numbers[match[1]], self.text)
         parameters = ", ".join(operand.declaration for operand in self.operands.values())
-        statement = asm_statement(text, *sides, volatile=True, touches_memory=not self.pure)
+        statement = asm_statement(text, outputs, inputs, volatile=True, touches_memory=not self.pure)
         body = statement.replace("\n", "\n    ")
         return f"static __device__ __forceinline__ void {self.name}({parameters}) {{\n    {body}\n}}"
 
@@ -84,7 +85,7 @@ class Helper(NamedTuple):
 def asm_statement(
     text: str, outputs: Sequence[str], inputs: Sequence[str], volatile: bool, touches_memory: bool
 ) -> str:
-    sections = [", ".join(outputs), ", ".join(inputs), *['"memory"'] * touches_memory]
+    sections = [", ".join(outputs), ", ".join(inputs), *(['"memory"'] if touches_memory else [])]
     head = "asm volatile(" if volatile else "asm("
     if len(line := f"{head}{string_literal(text)}{''.join(f' : {each}'.rstrip() for each in sections)});") <= _WIDTH:
         return line

@@ -30,9 +30,8 @@ def statements(instruction: Instruction, results: Sequence[str], expressions: Ex
     arguments = _arguments(instruction, expressions)
     if op == "wgmma_descriptor":
         fields = Descriptor(0, attributes["leading"], attributes["stride"], attributes["swizzle"]).pack()
-        return [
-            f"{results[0]} = {fields:#x}ull | (cube::shared_address({arguments[0]}) & {DESCRIPTOR_REACH - 1:#x}) >> 4;"
-        ]
+        address = f"cube::shared_address({arguments[0]}) & {DESCRIPTOR_REACH - 1:#x}"
+        return [f"{results[0]} = {fields:#x}ull | ({address}) >> 4;"]
     if op == "wgmma_fence_operand":
         return [f"cube::pin<{attributes['count']}>({arguments[0]});"]
     helper = _HELPERS.get(op, copies.synchronising)(instruction)
@@ -49,10 +48,9 @@ def statements(instruction: Instruction, results: Sequence[str], expressions: Ex
 
 def _arguments(instruction: Instruction, expressions: Expressions) -> list[str]:
     """A buffer and its index make one address."""
-    op, attributes, operands = instruction.op, instruction.attributes, [*instruction.operands]
-    optional = {"mbarrier_arrive": 2, "tma_load": 5}.get(op)
-    if optional and copies.is_zero(operands[optional]):
-        del operands[optional]
+    attributes, operands = instruction.attributes, [*instruction.operands]
+    if place := copies.left_out(instruction):
+        del operands[place]
     arguments, remaining = [], iter(operands)
     if "box" in attributes:
         arguments.append(expressions.tensor_maps[next(remaining), attributes["box"], attributes["swizzle"]])

@@ -36,22 +36,27 @@ _MBARRIERS = {
     "mbarrier_track_cp_async": ("", "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$barrier];"),
 }  # fmt: skip
 
+#: By op, the place of an operand whose PTX is another, and shorter, if it is the constant 0: expected bytes, or a mask.
+_OPTIONAL = {"mbarrier_arrive": 2, "tma_load": 5}
 
-def is_zero(operand: object) -> bool:
-    return isinstance(operand, Constant) and not operand.bits
+
+def left_out(instruction: Instruction) -> int | None:
+    """The place of the operand that the helper does not take."""
+    place = _OPTIONAL.get(instruction.op)
+    return place if place is not None and instruction.operands[place] == Constant(I32, 0) else None
 
 
 def synchronising(instruction: Instruction) -> Helper:
     op, attributes = instruction.op, instruction.attributes
     if op == "sync_warpgroup":
         return Helper(op, "bar.sync $id, 128;", {"id": Operand("", "r", [_WARPGROUP])})
-    if op == "mbarrier_arrive" and is_zero(instruction.operands[2]):
+    if op == "mbarrier_arrive" and left_out(instruction):
         return Helper(op, "mbarrier.arrive.shared::cta.b64 _, [$barrier];", {"barrier": _BARRIER})
     if op in _MBARRIERS:
         number, text = _MBARRIERS[op]
         operands = {"barrier": _BARRIER} | ({number: value(number, U32)} if number else {})
-        return Helper(op + "_expect" * (op == "mbarrier_arrive"), text, operands)
-    words = {**attributes, "read": ".read" * attributes.get("read", False)}
+        return Helper(f"{op}_expect" if op == "mbarrier_arrive" else op, text, operands)
+    words = {**attributes, "read": ".read" if attributes.get("read") else ""}
     words["more"] = "inc" if attributes.get("more") else "dec"
     name = [op, *(key for key in ("read", "more") if attributes.get(key))]
     name += [str(attributes[key]) for key in ("pending", "count") if key in attributes]
@@ -62,9 +67,8 @@ def cp_async(instruction: Instruction) -> Helper:
     size = instruction.attributes["bytes"]
     source = Operand("const void* source", "l", ["__cvta_generic_to_global(source)"])
     text = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$target], [$source], {size}, $valid;"
-    return Helper(
-        f"cp_async_{size}", text, {"source": source, "target": shared("target"), "valid": value("valid", U32)}
-    )
+    operands = {"source": source, "target": shared("target"), "valid": value("valid", U32)}
+    return Helper(f"cp_async_{size}", text, operands)
 
 
 def tma(instruction: Instruction) -> Helper:
@@ -76,10 +80,9 @@ def tma(instruction: Instruction) -> Helper:
     if op == "tma_store":
         text = f"{head}.global.shared::cta.bulk_group [$map, {{$at}}], [$tile];"
         return Helper(f"{op}_{rank}d", text, {**operands, "at": corner})
-    multicast = not is_zero(instruction.operands[5])
-    operands |= {"barrier": _BARRIER} | ({"mask": value("mask", U16)} if multicast else {})
-    text = (
-        f"{head}.shared::cluster.global.mbarrier::complete_tx::bytes{'.multicast::cluster' * multicast} "
-        f"[$tile], [$map, {{$at}}], [$barrier]{', $mask' * multicast};"
-    )
-    return Helper(f"{op}_{rank}d{'_multicast' * multicast}", text, {**operands, "at": corner})
+    head += ".shared::cluster.global.mbarrier::complete_tx::bytes"
+    places, operands["barrier"] = "[$tile], [$map, {$at}], [$barrier]", _BARRIER
+    if left_out(instruction):
+        return Helper(f"{op}_{rank}d", f"{head} {places};", {**operands, "at": corner})
+    operands |= {"mask": value("mask", U16), "at": corner}
+    return Helper(f"{op}_{rank}d_multicast", f"{head}.multicast::cluster {places}, $mask;", operands)

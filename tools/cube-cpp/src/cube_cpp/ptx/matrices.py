@@ -42,27 +42,25 @@ def mma(instruction: Instruction) -> Helper:
 def matrix(instruction: Instruction) -> Helper:
     op, name = instruction.op, instruction.attributes.get("form", "m8n8")
     registers, (shape, type) = len(instruction.results or instruction.operands[2:]), _FORMS[name]
-    variant = f"x{registers // MATRIX_FORMS[name].registers}" + ".trans" * instruction.attributes.get(
-        "transpose", False
-    )
-    head, data = f"{op}.sync.aligned.{shape}.{variant}.shared.{type}", values("r", [U32] * registers, op == "ldmatrix")
-    name = _name(op, name * (name != "m8n8"), variant)
+    transpose = ".trans" if instruction.attributes.get("transpose") else ""
+    variant = f"x{registers // MATRIX_FORMS[name].registers}{transpose}"
+    head = f"{op}.sync.aligned.{shape}.{variant}.shared.{type}"
+    data = values("r", [U32] * registers, written=op == "ldmatrix")
+    name = _name(op, "" if name == "m8n8" else name, variant)
     if op == "ldmatrix":
         return Helper(name, f"{head} {{$r}}, [$row];", {"r": data, "row": shared("row")})
     return Helper(name, f"{head} [$row], {{$r}};", {"row": shared("row"), "r": data})
 
 
 def wgmma(instruction: Instruction) -> Helper:
-    attributes, total, in_registers = (
-        instruction.attributes,
-        instruction.operands[0].scalar,
-        len(instruction.operands) > 4,
-    )
+    attributes, total = instruction.attributes, instruction.operands[0].scalar
+    in_registers = len(instruction.operands) > 4  # A is four registers, not one descriptor
     a, b, n = SCALARS[attributes["a"]], SCALARS[attributes["b"]], attributes["n"]
-    form, majors = f"m64n{n}k{32 // a.size}.{_types(total, a, b)}", [attributes["a_major"], attributes["b_major"]]
-    majors = majors[in_registers:]
-    # Floats take a sign for each of A and B; those of 16 bits also say whether each tile is transposed.
-    flags = ", 1, 1" * a.is_float + "".join(f", {int(major == 'mn')}" for major in majors) * (a.bits == 16)
+    form = f"m64n{n}k{32 // a.size}.{_types(total, a, b)}"
+    majors = [attributes["b_major"]] if in_registers else [attributes["a_major"], attributes["b_major"]]
+    flags = ", 1, 1" if a.is_float else ""  # the signs of A and B
+    if a.bits == 16:  # whether each tile is transposed
+        flags += "".join(f", {int(major == 'mn')}" for major in majors)
     operands = {
         "d": Operand(f"{total}* d", f"+{constraint(total)}", [f"d[{place}]" for place in range(n // 2)]),
         "accumulate": value("accumulate", U32),
@@ -73,4 +71,4 @@ def wgmma(instruction: Instruction) -> Helper:
         "{ .reg .pred p; setp.ne.b32 p, $accumulate, 0;\n"
         f"wgmma.mma_async.sync.aligned.{form} {{$d}}, {'{$a}' if in_registers else '$a'}, $b, p{flags}; }}"
     )
-    return Helper(_name("wgmma", form, "registers" * in_registers, *majors), text, operands)
+    return Helper(_name("wgmma", form, "registers" if in_registers else "", *majors), text, operands)
