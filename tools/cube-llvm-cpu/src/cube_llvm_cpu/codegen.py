@@ -90,7 +90,7 @@ def lower(prepared: Prepared, team: bool) -> Kernel:
     """The kernel as loops over gangs, in the ops that the emitter knows."""
     machine = prepared.machine
     fused = None if team else _split_fused(prepared.kernel)
-    kernel = split_rows(fused) if fused else _split(prepared.arranged)
+    kernel = split_rows(fused, machine.lanes) if fused else _split(prepared.arranged)
     kernel = place_local_arrays(kernel, team)
     kernel = expect_packed_rows(kernel)
     kernel = form_gangs(kernel, machine.lanes, fused=fused is not None, team=team)

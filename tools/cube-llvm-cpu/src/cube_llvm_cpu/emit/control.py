@@ -19,6 +19,7 @@ from cube_llvm_cpu.emit.shortcuts import SHORTCUTS, emit_shortcut
 from cube_llvm_cpu.emit.stores import emit_store
 from cube_llvm_cpu.emit.tiles import emit_tile_copy
 from cube_llvm_cpu.passes.shapes import Kind
+from cube_llvm_cpu.passes.trim import conjuncts
 from cube_lower.patterns import operands_of
 from cube_lower.structure import controls
 
@@ -92,12 +93,29 @@ def _emit_if(gang: Gang, instruction: Instruction) -> None:
         sides = sorted(((then, condition), (otherwise, code.negate(condition))), key=lambda side: len(side[0].body))
         for place, (region, taken) in enumerate(sides):
             with ExitStack() as scope:
+                skippable = not _is_short(region)
+                if skippable and region is then:
+                    taken = _branch_on_uniform_parts(gang, instruction.operands[0], scope)
                 mask = gang.among_active(taken)
-                if len(region.body) > _SHORT_BRANCH or not all(OPS[each.op].effects.speculate for each in region.body):
+                if skippable:
                     scope.enter_context(code.when(code.any(mask), rare and region is then))
                 scope.enter_context(gang.masked(mask))
                 branch(region, taken if place else None)
     _define(merges)
+
+
+def _is_short(branch: Region) -> bool:
+    return len(branch.body) <= _SHORT_BRANCH and all(OPS[each.op].effects.speculate for each in branch.body)
+
+
+def _branch_on_uniform_parts(gang: Gang, condition: Value, scope: ExitStack) -> Register:
+    """Gives the other parts. In `x < width and y < height` they are the same for every row."""
+    both, parts = partial(gang.code.binary, "and"), conjuncts(condition)
+    uniform = [gang.held(part) for part in parts if gang.is_uniform(part)]
+    if not uniform:
+        return gang.vector(condition)
+    scope.enter_context(gang.code.when(reduce(both, uniform)))
+    return reduce(both, [gang.vector(part) for part in parts if not gang.is_uniform(part)])
 
 
 class _Running:

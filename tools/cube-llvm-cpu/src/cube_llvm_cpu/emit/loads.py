@@ -1,5 +1,6 @@
 """Loads, each as cheap as the shape of its index allows."""
 
+from functools import partial, reduce
 from itertools import pairwise
 
 from cube_ir.ir import Instruction, Value
@@ -12,6 +13,7 @@ from cube_llvm_cpu.emit.transpose import is_packed, load_runs, split_runs, suits
 from cube_llvm_cpu.passes.neighbours import Group
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
+from cube_lower.patterns import operands_of
 
 
 def emit_load(gang: Gang, instruction: Instruction) -> Register:
@@ -135,10 +137,11 @@ def _load_window(access: Access, indices: Register) -> Register:
     """Computed indices, as in resampling or clamping, mostly lie close together between the first and the last."""
     gang, code, window = access.gang, access.code, 2 * access.gang.width
     ends = gang.end_lanes()
-    moving = gang.vector(_moving_part(gang, access.index))  # rows that are sampled alike then share the tests
+    part, addends = _moving_part(gang, access.index)  # rows that are sampled alike then share the tests
+    moving = gang.vector(part)
     low, high = (code.extract(moving, lane) for lane in ends)
     places, reach = code.binary("sub", moving, code.splat(low, gang.width)), code.binary("sub", high, low)
-    first = code.extract(indices, ends[0])
+    first = reduce(partial(code.binary, "add"), map(gang.held, addends), low)
     outside = gang.among_active(code.compare("ugt", places, code.splat(reach, gang.width)))
     result = code.variable(literal(access.element, 0, gang.width))
     with code.block() as done:
@@ -154,10 +157,13 @@ def _load_window(access: Access, indices: Register) -> Register:
     return result.get()
 
 
-def _moving_part(gang: Gang, index: Value) -> Value:
-    while index.definition and index.definition.op == "add" and any(map(gang.is_uniform, index.definition.operands)):
-        index = index.definition.operands[gang.is_uniform(index.definition.operands[0])]
-    return index
+def _moving_part(gang: Gang, index: Value) -> tuple[Value, list[Value]]:
+    """What is left of an index without the uniform values that are added to it, and those."""
+    addends = []
+    while any(map(gang.is_uniform, terms := operands_of(index, "add"))):
+        index, addend = sorted(terms, key=gang.is_uniform)
+        addends.append(addend)
+    return index, addends
 
 
 def _gather(access: Access, indices: Register) -> Register:

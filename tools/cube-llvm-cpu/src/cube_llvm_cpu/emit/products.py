@@ -12,7 +12,7 @@ from itertools import product
 from cube_ir.ir import Instruction
 from cube_ir.ops import BLOCK
 from cube_ir.types import BF16
-from cube_llvm_cpu.emit.function import Function, Register, i64
+from cube_llvm_cpu.emit.function import Function, Register, i64, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import Machine
 from cube_llvm_cpu.emit.prefetch import Forecast
@@ -33,41 +33,76 @@ _FEW_ROWS = 8  # of A: too few to pay for a copy of B
 
 
 def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
-    code, operands = gang.code, instruction.operands
-    left, right, (sums, spare, plane) = operands[:6], operands[6:12], operands[12:]
-    m, n, k, in_tiles = (instruction.attributes[name] for name in ("m", "n", "k", "in_tiles"))
-    (rows, a_depth), (b_depth, cols) = extents_of(gang, left, m, k), extents_of(gang, right, k, n)
-    depth, factors = code.intrinsic("smin", a_depth, b_depth), []
-    for window, in_tile, shape in zip((left, right), in_tiles, ((m, k), (k, n)), strict=True):
-        factors.append(tile_of(gang, window[0], plane, *shape) if in_tile else array_of(gang, window))
-        if not in_tile:
-            expect_next(gang, window, *shape)
-    a, b = factors
-    if left[0].scalar is BF16:
-        depth = code.binary("ashr", code.binary("add", depth, 1), 1)
-        a, b = _as_pairs(a), _pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols))
-    elif not in_tiles[1]:
-        stays = code.compare("sle", rows, _FEW_ROWS if right[0].buffer.space == "global" else m)
-        b = _with_adjacent_rows(gang, b, tile_of(gang, spare, plane, k, n), (depth, cols), n, stays)
+    code, operands, attributes = gang.code, instruction.operands, instruction.attributes
+    (sums, _, plane), stored_to, (m, n, k) = operands[12:15], operands[15:], (attributes[size] for size in "mnk")
+    (rows, a_depth), (b_depth, cols) = extents_of(gang, operands[:6], m, k), extents_of(gang, operands[6:12], k, n)
+    a, b, depth = _factors(gang, instruction, rows, code.intrinsic("smin", a_depth, b_depth), cols)
 
-    c = tile_of(gang, sums, plane, m, n)
-    widths = [width for width in (4, 2, 1) if width * BLOCK <= n and width <= _widest(gang.machine, c.size)]
-    trips = (
-        m
-        * n
-        * k
-        // (_heights(gang.machine, c.size, widths[0])[0] * widths[0] * BLOCK * (2 if left[0].scalar is BF16 else 1))
-    )
-    patches = _Patches(code, a, b, c, depth, gang.forecasts[-2:], trips)
+    tile = result = tile_of(gang, sums, plane, m, n)
+    straight = literal("i1", 0)  # whether the patches go straight to the array
+    if stored_to:
+        array, room = array_of(gang, stored_to), extents_of(gang, stored_to, m, n)
+        same = code.binary("and", code.compare("eq", room[0], rows), code.compare("eq", room[1], cols))
+        straight = code.binary("and", same, _suits_runs(gang, array, cols))
+        result = _either(straight, array, replace(tile, across=i64(m), panel=0))
+    if attributes["from_zero"]:
+        with code.when(code.negate(straight)):
+            clear_unless_whole(tile, (rows, cols), m, n)
+
+    widths = [width for width in (4, 2, 1) if width * BLOCK <= n and width <= _widest(gang.machine, tile.size)]
+    tallest = _heights(gang.machine, tile.size, widths[0])[0]
+    trips = m * n * k * operands[0].scalar.size // (tallest * widths[0] * BLOCK * a.size)
+    patches = _Patches(code, a, b, None if attributes["from_zero"] else tile, result, depth, gang.forecasts[-2:], trips)
     gang.forecasts.clear()
 
     def strip(run: Register, width: int) -> None:
         col = code.binary("mul", run, BLOCK)
         last = code.binary("sub", cols, code.binary("add", col, (width - 1) * BLOCK))
-        mask = first_lanes(code, last) if gang.machine.has_masks and not in_tiles[1] else None
-        _cover(code, rows, _heights(gang.machine, c.size, width), partial(patches.emit, col, width, mask))
+        emit = partial(patches.emit, col, width, first_lanes(code, last) if gang.machine.has_masks else None)
+        _cover(code, rows, _heights(gang.machine, tile.size, width), emit)
 
     _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), widths, strip)
+    if stored_to:
+        with code.when(code.negate(straight)):
+            Copier(gang, stores=True).copy(array, tile, room, n)
+
+
+def _factors(gang: Gang, multiply: Instruction, rows: Register, depth: Register,
+             cols: Register) -> tuple[Matrix, Matrix, Register]:  # fmt: skip
+    """A and B as the patches read them, and the steps along k."""
+    code, operands, (m, n, k) = gang.code, multiply.operands, (multiply.attributes[size] for size in "mnk")
+    (spare, plane), in_tiles, factors = operands[13:15], multiply.attributes["in_tiles"], []
+    for window, in_tile, shape in zip((operands[:6], operands[6:12]), in_tiles, ((m, k), (k, n)), strict=True):
+        factors.append(tile_of(gang, window[0], plane, *shape) if in_tile else array_of(gang, window))
+        if not in_tile:
+            expect_next(gang, window, *shape)
+    a, b = factors
+    if operands[0].scalar is BF16:
+        depth = code.binary("ashr", code.binary("add", depth, 1), 1)
+        return _as_pairs(a), _pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols)), depth
+    if in_tiles[1]:
+        return a, b, depth
+    # A copy is aligned, and its rows do not evict each other.
+    copy = replace(tile_of(gang, spare, plane, k, n), down=i64(n), panel=0)
+    few = code.compare("sle", rows, _FEW_ROWS if operands[6].buffer.space == "global" else m)
+    stays = code.binary("and", few, _suits_runs(gang, b, cols))
+    with code.when(code.negate(stays)):
+        if not gang.machine.has_masks:
+            clear_unless_whole(copy, (depth, cols), k, n)
+        Copier(gang, stores=False).copy(b, copy, (depth, cols), n)
+    return a, replace(_either(stays, b, copy), across=i64(1)), depth
+
+
+def _suits_runs(gang: Gang, array: Matrix, cols: Register) -> Register:
+    code, adjacent = gang.code, gang.code.compare("eq", array.across, 1)
+    whole = code.compare("eq", code.binary("and", cols, BLOCK - 1), 0)
+    return adjacent if gang.machine.has_masks else code.binary("and", adjacent, whole)
+
+
+def _either(condition: Register, first: Matrix, second: Matrix) -> Matrix:
+    choose = partial(first.code.select, condition)
+    base, down, across = map(choose, *((each.base, each.down, each.across) for each in (first, second)))
+    return replace(first, base=base, down=down, across=across)
 
 
 def _registers(machine: Machine, size: int) -> tuple[int, int]:
@@ -84,7 +119,8 @@ def _heights(machine: Machine, size: int, width: int) -> list[int]:
     """The tallest patch leaves registers for a row of B and for elements of A. The others take what rows are left."""
     count, for_run = _registers(machine, size)
     tallest = min(max((count - 2) // (width * for_run) - 1, 1), _TALLEST)
-    return [tallest, *(height for height in (4, 2, 1) if height < tallest)]
+    # A single run is a chain of sums for each row, so it needs all its rows at once to keep the chip busy.
+    return [tallest, *(height for height in (range(tallest, 0, -1) if width == 1 else (4, 2, 1)) if height < tallest)]
 
 
 def _cover(code: Function, total: Register, sizes: Sequence[int], emit: Callable[[Register, int], None]) -> None:
@@ -96,19 +132,6 @@ def _cover(code: Function, total: Register, sizes: Sequence[int], emit: Callable
             code.leave_if(code.compare("sgt", stop, total), after)
             emit(start.get(), size)
             start.set(stop)
-
-
-def _with_adjacent_rows(gang: Gang, b: Matrix, spare: Matrix, extents: Extents, n: int, stays: Register) -> Matrix:
-    """B itself, if it `stays` and can be read by runs. A copy is aligned, and its rows do not evict each other."""
-    code, copy = gang.code, replace(spare, down=i64(n), panel=0)
-    stays = code.binary("and", stays, code.compare("eq", b.across, 1))
-    if not gang.machine.has_masks:
-        stays = code.binary("and", stays, code.compare("eq", code.binary("and", extents[1], BLOCK - 1), 0))
-    with code.when(code.negate(stays)):
-        if not gang.machine.has_masks:
-            clear_unless_whole(copy, extents, spare.panel // BLOCK, n)
-        Copier(gang, stores=False).copy(b, copy, extents, n)
-    return replace(copy, base=code.select(stays, b.base, copy.base), down=code.select(stays, b.down, copy.down))
 
 
 def _as_pairs(tile: Matrix) -> Matrix:
@@ -129,27 +152,29 @@ class _Patches:
     code: Function
     a: Matrix
     b: Matrix
-    c: Matrix
+    c: Matrix | None  # for zeros
+    result: Matrix
     depth: Register
     forecasts: list[Forecast]
     trips: int  # along k, of all the patches of a whole product
 
     def emit(self, col: Register, width: int, mask: Register | None, row: Register, height: int) -> None:
         """`width` counts runs, and `mask` is for the last of them."""
-        code, a, b, c = self.code, self.a.corner(row, i64(0)), self.b.corner(i64(0), col), self.c.corner(row, col)
-        places = {(i, j): c.at(i64(i), i64(j * BLOCK)) for i, j in product(range(height), range(width))}
-        sums = {at: code.variable(c.read(place, BLOCK)) for at, place in places.items()}
+        code, a, b = self.code, self.a.corner(row, i64(0)), self.b.corner(i64(0), col)
+        c, result = self.c and self.c.corner(row, col), self.result.corner(row, col)
+        places = {(i, j): (i64(i), i64(j * BLOCK)) for i, j in product(range(height), range(width))}
+        zeros, masks = literal(result.element, 0, BLOCK), [*[None] * (width - 1), mask]
+        sums = {at: code.variable(c.read(c.at(*place), BLOCK) if c else zeros) for at, place in places.items()}
         with code.count(i64(0), self.depth) as step:
             if height > 2:
                 Forecast.fetch_some(self.forecasts, step, self.trips)
-            runs = [b.at(step, i64(j * BLOCK)) for j in range(width)]
-            rights = [b.read_some(run, mask) if mask and run is runs[-1] else b.read(run, BLOCK) for run in runs]
+            rights = [b.read(b.at(step, i64(j * BLOCK)), BLOCK, masks[j]) for j in range(width)]
             for i in range(height):
                 left = code.splat(a.read(a.at(i64(i), step)), BLOCK)
                 for j, right in enumerate(rights):
                     sums[i, j].set(_multiply_add(code, left, right, sums[i, j].get()))
-        for at, place in places.items():
-            c.write(sums[at].get(), place)
+        for (i, j), place in places.items():
+            result.write(sums[i, j].get(), result.at(*place), masks[j])
 
 
 def _multiply_add(code: Function, a: Register, b: Register, c: Register) -> Register:

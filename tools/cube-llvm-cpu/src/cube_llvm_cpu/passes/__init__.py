@@ -25,7 +25,7 @@ define("team_rank", "-> i64", PURE, "Which of the team's threads this is.", priv
 define("team_size", "-> i64", PURE, "The number of threads in the team.", private=True)
 define("tile_copy", "M i64 i64 i64 i64 i64 M i64 ->", OPS["sync_plane"].effects, "`matrix_load` into, or if `stores` "
        "`matrix_store` from, the tile that a plane, the last operand, has in an array.", private=True)
-define("tile_multiply", "M i64 i64 i64 i64 i64 M i64 i64 i64 i64 i64 M M i64 ->", OPS["sync_plane"].effects,
-       "C += A * B, given A's and B's windows, C, a spare tile and the plane. `in_tiles` says which windows are "
-       "tiles.", private=True)
+define("tile_multiply", "M i64 i64 i64 i64 i64 M i64 i64 i64 i64 i64 M M i64 * ->", OPS["sync_plane"].effects,
+       "C += A * B, or C = A * B if `from_zero`. It takes the windows of A and B, which `in_tiles` may say are tiles, "
+       "then C, a spare tile, the plane, and perhaps a window to store the result in.", private=True)
 # fmt: on

@@ -1,6 +1,7 @@
 """A rough guess at how long a cube takes, for deciding whether threads are worth waking."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cube_ir.ir import Instruction, Kernel, Region
@@ -9,7 +10,8 @@ from cube_lower.patterns import trip_count
 
 _NANOSECONDS_PER_OP = 0.015  # for one unit, in a gang
 _WEIGHTS = {"load": 3, "store": 3, "div": 5, "sqrt": 5, "floor_div": 20, "floor_mod": 20}
-_MATHS, _ATOMIC = 20, 100
+MATHS_COST, _ATOMIC = 20, 100
+_LOOP_WEIGHT = 16
 _LEAST_PLANE = 32  # the units that share the work on a tile
 #: Taking a short loop for a long one costs a microsecond; the opposite mistake costs all the other cores.
 _UNKNOWN_TRIPS = 1_000
@@ -32,6 +34,15 @@ def is_maths(instruction: Instruction) -> bool:
     return not OPS[instruction.op].exact and instruction.op != "mul_add"
 
 
+def weighted_count(region: Region, counts: Callable[[Instruction], bool]) -> int:
+    """For weighing a kernel's parts against each other: an instruction in a loop counts several times."""
+    return sum(
+        counts(each)
+        + sum(weighted_count(inner, counts) for inner in each.regions) * (_LOOP_WEIGHT if each.op in LOOPS else 1)
+        for each in region.body
+    )
+
+
 def cube_cost(kernel: Kernel) -> Cost:
     ops, barriers = _count(kernel.body)
     nanoseconds = ops * kernel.units * _NANOSECONDS_PER_OP
@@ -49,7 +60,7 @@ def _count(region: Region) -> tuple[float, float]:
     ops = barriers = 0.0
     for each in region.body:
         row = OPS[each.op]
-        ops += _ATOMIC if each.op.startswith("atomic") else _WEIGHTS.get(each.op, 1) if row.exact else _MATHS
+        ops += _ATOMIC if each.op.startswith("atomic") else _WEIGHTS.get(each.op, 1) if row.exact else MATHS_COST
         if each.op.startswith("tile_"):
             ops += math.prod(each.attributes.get(size, 1) for size in ("m", "n", "k", "rows", "cols")) / _LEAST_PLANE
         barriers += each.op == "sync_cube"

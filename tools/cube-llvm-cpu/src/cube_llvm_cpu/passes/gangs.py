@@ -7,8 +7,9 @@ A run of fused cubes is long, so there the guard picks out the longest spans bet
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
@@ -17,7 +18,7 @@ from cube_ir.types import I64
 from cube_llvm_cpu.passes.jam import jam_rows
 from cube_llvm_cpu.passes.positions import uses_planes
 from cube_llvm_cpu.passes.prefetch import prefetch_rows
-from cube_llvm_cpu.passes.spans import walk_spans
+from cube_llvm_cpu.passes.spans import Span, Walker
 from cube_llvm_cpu.passes.speculate import speculate
 from cube_llvm_cpu.passes.unroll_runs import repeat_along_x, unroll_runs
 from cube_llvm_cpu.passes.widths import Gang, best_left_scalar, choose_gang, has_loops, rows_go_together
@@ -26,6 +27,9 @@ from cube_lower.effects import is_pure
 from cube_lower.folding import FoldingBuilder
 from cube_lower.ranges import ranges
 
+_SHORT_ROW = 4  # in narrow gangs
+_BAND = 4  # going down more rows, or longer ones, would upset the chip's prefetching
+_MOST_COPIED = 80  # instructions: a version for short rows is not worth the time to compile more
 _SCALAR_COPIES = 4  # a chip takes at most one branch a cycle
 
 
@@ -175,10 +179,8 @@ class _GangFormer(Rewriter):
             return
         # Row by row, an edge along y costs the other rows nothing.
         by_row = self.fused and extent.rows > 1 and not rows_go_together(general, self.lanes)
-        if by_row:
-            extent = extent._replace(rows=1)
         preamble, body = speculate(region, self.ranges, one_row=by_row)
-        fast, narrow = self.fast_version(body, extent)
+        fast, narrow = self.fast_version(body, extent._replace(rows=1) if by_row else extent)
         plan = _Plan(preamble, fast, _Version(general, narrow), extent, bounds)
         if by_row:
             self.cover_rows(plan, box)
@@ -220,24 +222,44 @@ class _GangFormer(Rewriter):
             self.run_general(plan, box.columns(build("select", guard, stop, start), box.x_stop))
 
     def cover_rows(self, plan: _Plan, box: _Box) -> None:
-        cover = self.cover_box if plan.preamble.results == [TRUE] else self.cover_spans
-        self.build.for_(
-            box.y_start, box.y_stop, _number(1), (), lambda y: cover(plan, box.rows(y, self.build("add", y, 1)))
-        )
+        build, (body, narrow) = self.build, plan.general
+        columns = build("sub", box.x_stop, box.x_start)
 
-    def cover_spans(self, plan: _Plan, box: _Box) -> None:
+        def long_rows() -> None:
+            self.for_bands(box, 1, lambda row, *span: self.cover_spans(plan, row, Span(*span)), box.x_start, columns)
+
+        def short_rows() -> None:
+            """They are nearly all edge. A gang goes down a few of them, so that LLVM computes its masks once."""
+            down = plan._replace(general=_Version(body, narrow._replace(columns_first=True)))
+            self.for_bands(box, _BAND, partial(self.run_general, down))
+
+        if plan.preamble.results == [TRUE]:
+            self.for_bands(box, 1, partial(self.cover_box, plan))
+        elif narrow.width > 1 and plan.extent.rows % _BAND == 0 and len([*body.walk()]) <= _MOST_COPIED:
+            build.if_(build("le", columns, _SHORT_ROW * narrow.width), short_rows, long_rows)
+        else:
+            long_rows()
+
+    def for_bands(self, box: _Box, height: int, run: Callable[..., Sequence[Value] | None], *carried: Value) -> None:
+        """Calls `run` with each band of `height` rows, and with what it gave for the band before."""
+
+        def band(y: Value, *values: Value) -> Sequence[Value] | None:
+            return run(box.rows(y, self.build("add", y, height)), *values)
+
+        self.build.for_(box.y_start, box.y_stop, _number(height), carried, band)
+
+    def cover_spans(self, plan: _Plan, box: _Box, expected: Span | None = None) -> Span:
         narrow = plan.general.gang.width
         plan = plan._replace(extent=plan.extent._replace(align=math.gcd(plan.extent.align, narrow)))
-        walk_spans(
+        walker = Walker(
             self.build,
-            box.x_start,
-            box.x_stop,
             plan.fast.gang.step,
             narrow,
-            guard=lambda start, stop: self.guard(plan, box.columns(start, stop)),
-            fast=lambda start, stop: self.run_fast(plan, box.columns(start, stop)),
-            slow=lambda start, stop: self.run_general(plan, box.columns(start, stop)),
+            guard=lambda *span: self.guard(plan, box.columns(*span)),
+            fast=lambda *span: self.run_fast(plan, box.columns(*span)),
+            slow=lambda *span: self.run_general(plan, box.columns(*span)),
         )
+        return walker.walk(box.x_start, box.x_stop, expected)
 
     def guard(self, plan: _Plan, box: _Box) -> Value:
         last_x, last_y = self.build("sub", box.x_stop, 1), self.build("sub", box.y_stop, 1)

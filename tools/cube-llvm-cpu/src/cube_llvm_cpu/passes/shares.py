@@ -48,6 +48,7 @@ class Shares:
         self.carried: defaultdict[Instruction, list[Slots]] = defaultdict(list)
         self.panels: dict[Share, int] = {}
         self.read_late: set[Share] = set()  # loaded only for one multiply, when memory still holds the same
+        self.stored_at_once: set[Share] = set()  # products whose multiply can wait for their store
         self._regions: dict[Value, Region] = {}
         self._order: dict[Value, int] = {}
         self._slots: dict[Value, tuple[Instruction, int]] = {}
@@ -90,7 +91,8 @@ class Shares:
         return all(self.uses[value] == 1 for value in share)
 
     def _survey(self, region: Region) -> None:
-        loaded: set[Share] = set()
+        loaded: set[Share] = set()  # since the last write to memory
+        multiplied: set[Share] = set()
         for each in region.body:
             for inner in each.regions:
                 self._survey(inner)
@@ -102,14 +104,17 @@ class Shares:
             elif each.op == "matrix_load":
                 loaded.add(self.moved_by(each))
             elif each.op == "matrix_store":
-                self._want(self.moved_by(each), each.attributes["rows"], each.attributes["cols"])
+                self._want(share := self.moved_by(each), each.attributes["rows"], each.attributes["cols"])
+                if share in multiplied and self.is_used_once(share):
+                    self.stored_at_once.add(share)
             elif each.op == "matrix_multiply":
-                a, b, c, _ = self.multiplied_by(each)
+                a, b, c, result = self.multiplied_by(each)
+                multiplied.add(result)
                 for share, sizes in (a, "mk"), (b, "kn"), (c, "mn"):
                     self._want(share, *(each.attributes[size] for size in sizes))
                 self.read_late.update(share for share in (a, b) if share in loaded and self.is_used_once(share))
             if self._summaries.of(each).writes:
-                loaded.clear()
+                loaded, multiplied = set(), set()
 
     def _want(self, share: Share, rows: int, cols: int) -> None:
         self._pending.append((share, (rows if self.transposed else cols) // BLOCK))

@@ -3,33 +3,38 @@
     row, column = i // width, i % width    ==>    for each stretch of i within one row:
                                                       column = first column + (i - first i)
 
-Every gang then has one row and adjacent columns. With short rows most lanes would be idle, so those are left alone.
+Every gang then has one row and adjacent columns.
+Rows so short that idle lanes would cost more than gathers are left alone.
 """
 
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from cube_ir.ir import FALSE, Instruction, Kernel, Value
+from cube_ir.ir import FALSE, Instruction, Kernel, Region, Value, constant
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
+from cube_llvm_cpu.passes.cost import MATHS_COST, is_maths, weighted_count
 from cube_llvm_cpu.passes.linear import Linear
 from cube_lower.effects import is_pure
 from cube_lower.folding import FoldingBuilder
 from cube_lower.ranges import ranges
+from cube_lower.uniformity import dependents
 
-_SHORTEST_ROW = 12
+_LONG_ENOUGH = 12  # whatever the region does
+_GATHER, _STRETCH = 40, 150  # in plain instructions, what a gather costs and what starting a stretch does
+_SHUFFLED = [constant(I64, divisor) for divisor in (2, 4, 8)]  # these give fixed patterns, which need no gather
 
 
-def split_rows(kernel: Kernel) -> Kernel:
+def split_rows(kernel: Kernel, lanes: int) -> Kernel:
     if not any(each.op in ("floor_div", "floor_mod") for each in kernel.body.walk()):
         return kernel
-    return _Splitter(kernel).run(kernel)
+    return _Splitter(kernel, lanes).run(kernel)
 
 
 class _Splitter(Rewriter):
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, lanes: int) -> None:
         super().__init__(FoldingBuilder())
-        self.ranges = ranges(kernel)
+        self.ranges, self.lanes = ranges(kernel), lanes
         self.firsts: dict[Instruction, tuple[Value, Value]] = {}  # by division: the first unit's dividend and result
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
@@ -38,10 +43,20 @@ class _Splitter(Rewriter):
             dividend, result = self.firsts[instruction]
             moved = build("add", result, build("sub", operands[0], dividend))
             return [result if instruction.op == "floor_div" else moved]
-        if instruction.op == "each_unit" and (found := self.divisions(instruction))[0]:
-            self.split(instruction, *found)
-            return ()
+        if instruction.op == "each_unit":
+            divisions, simple = self.divisions(instruction)
+            shortest = self.shortest_row(instruction.regions[0], divisions)
+            if divisions := [each for each in divisions if self.ranges.of(each.operands[1])[1] >= shortest]:
+                self.split(instruction, divisions, simple, shortest)
+                return ()
         return self.copy(instruction, operands)
+
+    def shortest_row(self, region: Region, divisions: list[Instruction]) -> int:
+        """Where a gang for each row costs as much as full gangs that gather."""
+        apart = dependents(region, [each.result for each in divisions])
+        gathers = weighted_count(region, lambda each: each.op == "load" and each.operands[1] in apart)
+        work = weighted_count(region, lambda each: True) + MATHS_COST * weighted_count(region, is_maths)
+        return min(self.lanes * (work + _STRETCH) // (work + _GATHER * gathers) + 1, _LONG_ENOUGH)
 
     def divisions(self, units: Instruction) -> tuple[list[Instruction], list[Instruction]]:
         """Those of x plus an offset by a common value, and the pure instructions that need no more than x."""
@@ -57,13 +72,13 @@ class _Splitter(Rewriter):
             if each.op in ("floor_div", "floor_mod") and each.result.type is I64 and each.operands[1] not in moving:
                 terms, (low, high) = linear.of(each.operands[0]).terms, self.ranges.of(each.operands[0])
                 follows = terms.get(x) == 1 and moving.intersection(terms) == {x} and max(-low, high) < 2**62
-                if follows and self.ranges.of(each.operands[1])[1] >= _SHORTEST_ROW:
+                if follows and each.operands[1] not in _SHUFFLED:
                     divisions.append(each)
             if not moving.isdisjoint(each.operands):
                 moving.add(each.result)
         return divisions, simple
 
-    def split(self, units: Instruction, divisions: list[Instruction], simple: list[Instruction]) -> None:
+    def split(self, units: Instruction, divisions: list[Instruction], simple: list[Instruction], shortest: int) -> None:
         build = self.build
 
         def first_unit(start: Value) -> Rewriter:
@@ -88,7 +103,7 @@ class _Splitter(Rewriter):
             build.append("each_unit", (), (), {**units.attributes, "general": True}, [self.region(units.regions[0])])
 
         divisors = first_unit(build("run_start")).lookup(division.operands[1] for division in divisions)
-        short = build("lt", reduce(partial(build, "min"), divisors), _SHORTEST_ROW)
+        short = build("lt", reduce(partial(build, "min"), divisors), shortest)
         if short != FALSE:
             build.if_(short, unsplit)
         build.if_(build("not", short), lambda: build.loop([build("run_start")], stretch)[:0])

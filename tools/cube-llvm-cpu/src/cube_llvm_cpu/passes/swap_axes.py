@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cube_ir.ir import Instruction, Kernel, Region, Value
-from cube_ir.ops import LOOPS
 from cube_ir.rewrite import Rewriter
 from cube_llvm_cpu.order import sees_cube_order
+from cube_llvm_cpu.passes.cost import weighted_count
 from cube_llvm_cpu.passes.positions import uses_planes
 from cube_llvm_cpu.passes.shapes import UNIFORM, Shape, Shapes
 
-_LANES, _TRIPS = 8, 16
+_LANES = 8
 
 
 def swap_axes(kernel: Kernel) -> Kernel | None:
@@ -42,11 +42,9 @@ class _Probe(Shapes):
 
 
 def _gathers(region: Region, shapes: Shapes) -> int:
-    count = 0
-    for each in region.body:
-        count += each.op in ("load", "store") and shapes.of_index(each.operands[1]).is_scattered
-        count += sum(_gathers(inner, shapes) for inner in each.regions) * (_TRIPS if each.op in LOOPS else 1)
-    return count
+    return weighted_count(
+        region, lambda each: each.op in ("load", "store") and shapes.of_index(each.operands[1]).is_scattered
+    )
 
 
 class _Swap(Rewriter):

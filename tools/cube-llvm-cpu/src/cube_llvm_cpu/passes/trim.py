@@ -26,7 +26,7 @@ class Trimmer:
         self.tables: dict[Value, list[int] | None] = {}
 
     def trim(self, condition: Value) -> Trimmed | None:
-        tables = {part: table for part in _conjuncts(condition) if (table := self.table(part)) is not None}
+        tables = {part: table for part in conjuncts(condition) if (table := self.table(part)) is not None}
         passing = [unit for unit, *truths in zip(self.units, *tables.values(), strict=True) if all(truths)]
         if not tables or not passing:
             return None
@@ -56,8 +56,8 @@ class Trimmer:
         return list(answers if type is BOOL else map(type.wrap, answers))
 
 
-def _conjuncts(condition: Value, depth: int = 4) -> list[Value]:
+def conjuncts(condition: Value, depth: int = 4) -> list[Value]:
     definition = condition.definition
     if depth and definition is not None and definition.op == "and":
-        return [part for operand in definition.operands for part in _conjuncts(operand, depth - 1)]
+        return [part for operand in definition.operands for part in conjuncts(operand, depth - 1)]
     return [condition]
