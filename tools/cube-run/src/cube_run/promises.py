@@ -12,6 +12,7 @@ from typing import Any
 from cube_ir.builder import Builder
 from cube_ir.ir import Kernel, Value
 from cube_ir.rewrite import Rewriter
+from cube_ir.signature import EXTENT_PARAMETERS
 from cube_ir.types import I32, I64, Buffer
 from cube_run.arrays.view import View
 
@@ -26,12 +27,9 @@ def candidates(kernel: Kernel) -> frozenset[str]:
     sites = Counter((each.operands[0], each.op, each.location) for each in instructions if each.op in ("load", "store"))
     in_runs = {buffer for (buffer, *_), count in sites.items() if count > 1}
     in_runs |= {each.operands[0] for each in instructions if each.op in ("matrix_load", "matrix_store")}
-    return frozenset(
-        each.name
-        for each in kernel.parameters
-        if each.value.type is I64 and not each.name.startswith("@")
-        or (each.value in in_runs and each.alignment < ALIGNMENT and (each.unit_stride or bool(each.record)))
-    )  # fmt: skip
+    integers = [p for p in kernel.parameters if p.value.type is I64 and p.name not in EXTENT_PARAMETERS]
+    arrays = [p for p in kernel.parameters if p.value in in_runs and (p.unit_stride or p.record)]
+    return frozenset(p.name for p in integers + arrays if p.alignment < ALIGNMENT)
 
 
 def holds(argument: Any) -> bool:

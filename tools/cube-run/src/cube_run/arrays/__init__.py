@@ -20,9 +20,8 @@ def view_of(name: str, value: Any) -> View | None:
         from cube_run.arrays.tensors import view_of_tensor
 
         return view_of_tensor(name, value, torch)
-    # This comes before DLPack because it names the library's current stream. It needs a dtype for bf16 and fp8.
-    spelt = numpy and isinstance(getattr(value, "dtype", None), numpy.dtype) or not hasattr(value, "__dlpack__")
-    if (interface := _cuda_interface(value)) and (spelt or "V" not in interface["typestr"]):
+    # This comes before DLPack because it names the library's current stream.
+    if (interface := _cuda_interface(value)) and not _needs_dlpack(value, interface, numpy):
         from cube_run.arrays.cuda_interface import view_of_cuda_array
 
         return view_of_cuda_array(name, value, interface)
@@ -37,6 +36,12 @@ def view_of(name: str, value: Any) -> View | None:
     import numpy as np
 
     return view_of_ndarray(name, np.asarray(memory))
+
+
+def _needs_dlpack(value: Any, interface: dict[str, Any], numpy: Any) -> bool:
+    """The interface calls bf16 and fp8 raw bytes, so only a NumPy dtype or DLPack can tell them apart."""
+    has_dtype = numpy and isinstance(getattr(value, "dtype", None), numpy.dtype)
+    return "V" in interface["typestr"] and not has_dtype and hasattr(value, "__dlpack__")
 
 
 def _cuda_interface(value: Any) -> Any:

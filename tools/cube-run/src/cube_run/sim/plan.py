@@ -12,7 +12,7 @@ from cube_ir.types import Buffer
 from cube_lower.barriers import BARRIERS
 from cube_lower.effects import accessed_type
 from cube_lower.shared_memory import allocation_bytes, shared_layout
-from cube_lower.structure import holders
+from cube_lower.structure import holders, used_values
 
 _MOST_UNITS = 1 << 14  # in one batch: enough to hide NumPy's cost per call, few enough to stay in cache
 _MOST_BYTES = 32 << 20  # of one batch's values and arrays
@@ -24,8 +24,7 @@ class Plan:
         self.kernel = kernel
         instructions = [*kernel.body.walk()]
         self.ops = {each.op for each in instructions}
-        self.used = {value for each in instructions for value in each.operands}
-        self.used.update(value for each in instructions for region in each.regions for value in region.results)
+        self.used = used_values(kernel.body)
         self.constants: dict[Value, Array] = {
             value: arrays.from_constant(value)[()] for value in self.used if isinstance(value, Constant)
         }

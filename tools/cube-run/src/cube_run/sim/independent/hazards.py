@@ -105,30 +105,30 @@ class Hazards:
                 if kind.writes and not touch.shared and len(self._cluster.cubes) > 1:
                     unordered |= self._unpublished(old)
                 if changes is not None and kind == _WRITE:  # racing stores of one value are legal
-                    unordered &= changes | (old & 1 == 1)
+                    unordered &= changes | _is_proxied(old)
                 if unordered.any():
                     raise self._race(touch, int(unordered.argmax()), old, kind)
                 if proxied and touch.shared and kind.writes:
-                    unfenced = self._unordered(old, touch.knowers, FENCED) & (old & 1 == 0)
+                    unfenced = self._unordered(old, touch.knowers, FENCED) & ~_is_proxied(old)
                     if unfenced.any():
                         raise self._unfenced(touch, int(unfenced.argmax()), old)
         key = touch.kind, None if touch.kind == _WRITE else touch.group
         if key not in records:
             records[key] = np.zeros(history.cells, np.int64)
-        new = (touch.time << _AGENT_BITS | np.int64(touch.agents)) << 1 | proxied
+        new = _record(touch.time, touch.agents, proxied)
         old = records[key][touch.cells]
         # Another cluster's access is never ordered before a later one, so it must not be forgotten.
         records[key][touch.cells] = np.where((old > 0) & (_time(old) < self._cluster.start), old, new)
 
     def _unordered(self, old: Array, knowers: Array, level: int) -> Array:
         times = _time(old)
-        agents = np.where(times < self._cluster.start, 0, old >> 1 & (1 << _AGENT_BITS) - 1)
+        agents = np.where(times < self._cluster.start, 0, _agent(old))
         known = self._cluster.clocks.known[knowers, level, agents]
         return (old > 0) & ((times < self._cluster.start) | (known < times))
 
     def _unpublished(self, old: Array) -> Array:
         """An arrival at another cube's mbarrier does not make writes to global memory visible there."""
-        rank = (old >> 1 & (1 << _AGENT_BITS) - 1) // self._plane.batch.kernel.units
+        rank = _agent(old) // self._plane.batch.kernel.units
         return (_time(old) > self._cluster.synced) & (rank < len(self._cluster.cubes)) & (rank != self._plane.cube.rank)
 
     def _earlier(self, record: Array) -> tuple[Instruction, str]:
@@ -136,7 +136,7 @@ class Hazards:
         assert instruction
         if instruction.op in _WAITS:
             return instruction, f"the plane of {self._plane.batch.name(cube, first)}"
-        return instruction, self._plane.batch.name(cube, first + int(record >> 1) % len(self._plane.units))
+        return instruction, self._plane.batch.name(cube, first + int(_agent(record)) % len(self._plane.units))
 
     def _race(self, touch: Touch, entry: int, old: Array, kind: Kind) -> Exception:
         (other, who), where = self._earlier(old[entry]), touch.describe(entry)
@@ -163,5 +163,17 @@ class Hazards:
         return self._plane.fault(message, touch.instruction, unit if unit in self._plane.units else None, related)
 
 
+def _record(time: int, agents: Array, proxied: bool) -> Array:
+    return (time << _AGENT_BITS | np.int64(agents)) << 1 | proxied
+
+
 def _time(records: Array) -> Array:
-    return records >> _AGENT_BITS + 1
+    return records >> (_AGENT_BITS + 1)
+
+
+def _agent(records: Array) -> Array:
+    return (records >> 1) & ((1 << _AGENT_BITS) - 1)
+
+
+def _is_proxied(records: Array) -> Array:
+    return (records & 1) == 1

@@ -36,8 +36,8 @@ class _Accumulator:
 class Warpgroups:
     def __init__(self, plane: Plane, hazards: Hazards, ordinary: Mapping[str, Callable[..., Any]]) -> None:
         self._plane, self._batch, self._cluster, self._hazards = plane, plane.batch, plane.cluster, hazards
-        arrays = {each.operands[0] for each in plane.cluster.plan.accesses if each.op == "wgmma"}
-        self._accumulators = {array: _Accumulator(array) for array in arrays}
+        summed = {each.operands[0] for each in plane.cluster.plan.accesses if each.op == "wgmma"}
+        self._accumulators = {array: _Accumulator(array) for array in summed}
         self._groups = Groups()
         self._fenced = self._done = 0  # the time of the last `wgmma_fence`, and up to which `wgmma`s are complete
         self._registers = 0
@@ -93,8 +93,8 @@ class Warpgroups:
         batch, attributes = self._batch, instruction.attributes
         index = byte_index(batch, instruction, 0, index)
         starts = locate(batch, instruction, storage, index, CHUNK, CHUNK, "this descriptor's tile")
-        descriptors = {start: Descriptor(start, *map(attributes.__getitem__, Descriptor._fields[1:])) for start in
-                       set(starts.tolist())}  # fmt: skip
+        layout = [attributes[name] for name in Descriptor._fields[1:]]  # all but the address
+        descriptors = {start: Descriptor(start, *layout) for start in set(starts.tolist())}
         for descriptor in descriptors.values():
             self._require_aligned(instruction, descriptor)
         return batch.active.spread(np.array([descriptors[start].pack() for start in starts.tolist()], np.uint64))
@@ -110,7 +110,8 @@ class Warpgroups:
     def _wgmma(self, instruction: Instruction, storage: Storage, accumulate: Array, of_b: Array, *of_a: Array) -> None:
         plane, batch, attributes = self._plane, self._batch, instruction.attributes
         require_whole_planes(batch, instruction)
-        uniform = [batch.active.take(each) for each in (accumulate, of_b, *of_a[: len(of_a) == 1])]
+        a_is_described = len(of_a) == 1  # or else it is in registers
+        uniform = [batch.active.take(each) for each in (accumulate, of_b, *(of_a if a_is_described else ()))]
         if any((each != each[0]).any() for each in uniform):
             raise plane.fault("the units of a plane give this 'wgmma' different operands", instruction)
         accumulate, *descriptors = (each[0].item() for each in uniform)
@@ -120,7 +121,7 @@ class Warpgroups:
         self._cluster.clocks.tell(self._pool, plane.units)
 
         b = self._tile(instruction, time, descriptors[0], "b", b_type, np.arange(attributes["n"])).T
-        if len(of_a) == 1:
+        if a_is_described:
             rows = plane.first % WARPGROUP // LANES * _ROWS + np.arange(_ROWS)
             a = self._tile(instruction, time, descriptors[1], "a", a_type, rows)
         else:
