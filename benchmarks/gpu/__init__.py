@@ -1,4 +1,4 @@
-"""Cube on CUDA beside hand-written CUDA C++ and Numba: `python -m benchmarks.gpu`, and `benchmarks.gpu.sass`."""
+"""Cube on CUDA beside hand-written CUDA C++ and Numba: `python -m benchmarks.gpu`. docs/cuda.md has the rest."""
 
 from pathlib import Path
 

@@ -59,10 +59,8 @@ def measure(size: int, stream: int, runs: int) -> dict[str, Any]:
         torch.manual_seed(0)
         a, b = torch.randn(2, size, size, device="cuda").bfloat16()
         c, rows = torch.empty_like(a), torch.randint(size, (_SAMPLED_ROWS,), device="cuda")
-        exact, multiprocessors = (
-            a[rows].double() @ b.double().T,
-            torch.cuda.get_device_properties(0).multi_processor_count,
-        )
+        exact = a[rows].double() @ b.double().T
+        multiprocessors = torch.cuda.get_device_properties(0).multi_processor_count
         launches = {
             "cublas": partial(torch.mm, a, b.T, out=c),
             "cube": partial(hopper_gemm.launch, a, b, c, multiprocessors),

@@ -25,7 +25,7 @@ int (*resolve)(const char*, void**, int, unsigned long long, int*);
 int cuGetProcAddress_v2(const char* name, void** address, int version, unsigned long long flags, int* found) {
     return resolve(name, address, version, flags, found);
 }
-int succeed(void) { return 0; }
+int succeed(void) { return 0; }  // for benchmarks/gpu/host_time.py
 """
 _NARROW = re.compile(r"(unsigned )?int \w+|CU(device_v1|result|streamCaptureMode|\w+_attribute) \w+")
 

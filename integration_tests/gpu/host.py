@@ -3,7 +3,7 @@
     loaded = build(kernels, "hip", "gfx1100")      # one compilation for them all
     printed = loaded[0].launch((4, 1, 1), [x, y])  # in place, like any device's kernel; a fault raises `KernelError`
 
-Undefined behaviour, an illegal barrier or mask, a crash and an endless loop raise `AssertionError`.
+Undefined behaviour, an illegal barrier, mask or shuffle, a crash and an endless loop raise `AssertionError`.
 """
 
 import ctypes
@@ -46,18 +46,9 @@ def runtime():
 
 
 def flags(target):
-    return (
-        *(
-            "-O0",
-            "-march=native",
-            "-ffp-contract=off",
-            "-fbracket-depth=2000",
-            f"-fsanitize={_CHECKS}",
-            "-fno-sanitize-link-runtime",
-        ),
-        *(f"-Werror={name}" for name in _ERRORS),
-        *("-nostdlib++", f"-I{compilers.STAND_IN}", *_TARGET_FLAGS[target], runtime(), "-lm"),
-    )
+    code = "-O0", "-march=native", "-ffp-contract=off", "-fbracket-depth=2000"
+    checks = f"-fsanitize={_CHECKS}", "-fno-sanitize-link-runtime", *(f"-Werror={name}" for name in _ERRORS)
+    return *code, *checks, "-nostdlib++", f"-I{compilers.STAND_IN}", *_TARGET_FLAGS[target], runtime(), "-lm"
 
 
 def compile_source(source, symbols, target):

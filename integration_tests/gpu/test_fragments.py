@@ -32,8 +32,7 @@ def test_other_chips(target, arch, names):
     source, manifests = host.translate(kernels, target, arch)
     for name, loaded in zip(names, host.load(kernels, source, manifests, arch), strict=True):
         cases.run_loaded(name, loaded)
-    compiler = compilers.nvrtc if target == "cuda" else compilers.hiprtc
-    assert "warning" not in compiler(source, manifests[0].details["compiler_options"])[1]
+    compilers.assert_clean(source, manifests)
 
 
 def example(name, target, units, arrays):

@@ -16,6 +16,7 @@ WRONG = {
         "different barriers": "if (threadIdx.x) __syncthreads(); else __syncthreads();",
         "never comes": "if (threadIdx.x) __syncwarp(~0u); __syncthreads();",
         "leaves out its own lane": "__ballot_sync(1, true);",
+        "misaligned": "*(cube::Run<2>*)&x[0] = {}; *(cube::Run<2>*)&x[1] = {};",
         "Segmentation": "((int*)4096)[0] = 1;",
     },
     "hip": {"has returned": "if (threadIdx.x == 0) return; __syncthreads();"},
@@ -34,6 +35,7 @@ def library(target):
     bodies = [*WRONG[target].values(), RAGGED] if target == "hip" else WRONG[target].values()
     kernels = [f'extern "C" __global__ void k{at}_kernel(int* x) {{ {body} }}' for at, body in enumerate(bodies)]
     include = "#include <hip/hip_runtime.h>\n" * (target == "hip")
+    include += "namespace cube { template <int count> struct alignas(4 * count) Run { int at[count]; }; }\n"
     return host.compile_source(include + "\n".join(kernels), [f"k{at}_kernel" for at in range(len(kernels))], target)
 
 

@@ -7,30 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import cube
-from cube import (
-    Const,
-    Tensor,
-    TensorMap,
-    barrier,
-    bf16,
-    e2m1,
-    e2m3,
-    e3m2,
-    e4m3,
-    e5m2,
-    f16,
-    f32,
-    i8,
-    i32,
-    matrix,
-    tf32,
-    tma,
-    u8,
-    u16,
-    u32,
-    u64,
-    ue8m0,
-)
+from cube import Const, Tensor, TensorMap, barrier, bf16, f16, f32, i8, i32, matrix, tf32, tma, u8, u16, u32, u64
 
 
 class Case(NamedTuple):
@@ -88,8 +65,8 @@ for *_form, _architecture in [
     (f16, f16, f32, 8, "sm_75"), (f16, f16, f16, 8, "sm_75"), (f16, f16, f32, 16, "sm_80"),
     (f16, f16, f16, 16, "sm_80"), (bf16, bf16, f32, 8, "sm_80"), (bf16, bf16, f32, 16, "sm_80"),
     (tf32, tf32, f32, 4, "sm_80"), (tf32, tf32, f32, 8, "sm_80"), (i8, u8, i32, 16, "sm_80"),
-    (u8, i8, i32, 32, "sm_80"), (e4m3, e5m2, f32, 32, "sm_89"),
-    (e2m1, e3m2, f32, 32, "sm_120a"), (e2m3, e4m3, f32, 32, "sm_120a"),
+    (u8, i8, i32, 32, "sm_80"), (cube.e4m3, cube.e5m2, f32, 32, "sm_89"),
+    (cube.e2m1, cube.e3m2, f32, 32, "sm_120a"), (cube.e2m3, cube.e4m3, f32, 32, "sm_120a"),
 ]:  # fmt: skip
     CASES[f"mma_{'_'.join(map(str, _form))}"] = Case(mma, 1, 32, _architecture, partial(_mma, *_form))
 
@@ -114,7 +91,11 @@ def _scaled(of_a, of_b, scale, k, factor, random):
     return (np.zeros((16, 8), np.float32), a, b, *(each.astype(scale.dtype) for each in scales), k, factor), expected
 
 
-for _form in (e5m2, e2m1, ue8m0, 32, 1), (e2m1, e2m1, ue8m0, 64, 2), (e2m1, e2m1, e4m3, 64, 4):
+for _form in (
+    (cube.e5m2, cube.e2m1, cube.ue8m0, 32, 1),
+    (cube.e2m1, cube.e2m1, cube.ue8m0, 64, 2),
+    (cube.e2m1, cube.e2m1, cube.e4m3, 64, 4),
+):
     CASES[f"scaled_{'_'.join(map(str, _form))}"] = Case(scaled, 1, 32, "sm_120a", partial(_scaled, *_form))
 
 
@@ -229,7 +210,11 @@ _FORMS = [
     for swizzle in (0, 32, 64, 128)
     for major in ("k", "mn")
 ]
-_FORMS += [(bf16, bf16, 64, 128, (None, "mn")), (i8, u8, 24, 64, (None, "k")), (e4m3, e5m2, 8, 128, ("k", "k"))]
+_FORMS += [
+    (bf16, bf16, 64, 128, (None, "mn")),
+    (i8, u8, 24, 64, (None, "k")),
+    (cube.e4m3, cube.e5m2, 8, 128, ("k", "k")),
+]
 for _form in _FORMS:
     _name = "_".join(map(str, (*_form[:4], _form[4][0] or "registers", _form[4][1])))
     CASES[f"wgmma_{_name}"] = Case(wgmma, 1, 128, "sm_90a", partial(_wgmma, *_form))

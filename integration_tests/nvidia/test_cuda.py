@@ -8,7 +8,7 @@ import pytest
 from benchmarks.gpu import disassembly, tensor_cores
 from examples.tensor_cores import block_scaled_gemm, hopper_gemm, mma_gemm
 from integration_tests.cuda_device.conftest import mock  # noqa: F401
-from integration_tests.gpu import compilers, host
+from integration_tests.gpu import compilers, host, ptx
 
 import cube
 import cube_cpp
@@ -26,6 +26,10 @@ def optimised(kernel, units, *arguments):
         return optimise(kernel.specialize(kernel.options.cluster_dim, units, *arguments).module)
 
 
+def module_of(case):
+    return optimised(case.kernel, case.units, *case.make(np.random.default_rng(0))[0])
+
+
 def compiled(source, architecture):
     """The SASS, once ptxas has said nothing of spills or of serialised wgmma (C7510) or anything else."""
     cubin, log = nvrtc.compile_source(source, "kernels", architecture, ["--std=c++17", "--ptxas-options=-v"])
@@ -36,9 +40,8 @@ def compiled(source, architecture):
 
 @pytest.mark.parametrize("architecture", sorted({case.architecture for case in CASES.values()}))
 def test_every_form_compiles_for_its_oldest_chip(architecture):
-    cases = [case for case in CASES.values() if case.architecture == architecture]
-    modules = [optimised(case.kernel, case.units, *case.make(np.random.default_rng(0))[0]) for case in cases]
-    source, manifests = host.translate([module.kernels[0] for module in modules], "cuda", architecture)
+    kernels = [module_of(case).kernels[0] for case in CASES.values() if case.architecture == architecture]
+    source, manifests = host.translate(kernels, "cuda", architecture)
     cubin = compiled(source, architecture)
     assert all(f".text.{manifest.symbol}\0".encode() in cubin for manifest in manifests)
 
@@ -72,11 +75,8 @@ def test_the_examples_use_the_tensor_cores(name):
 
 
 def test_the_header_encodes_tensor_maps_with_the_real_api():
-    def copy(case):
-        return optimised(case.kernel, case.units, *case.make(np.random.default_rng(0))[0])
-
     path = compilers.scratch() / "kernel.cpp"
-    path.write_text(host.ptx.with_stand_ins(cube_cpp.header(copy(CASES["tma_rank_3"]), arch="sm_90")))
+    path.write_text(ptx.with_stand_ins(cube_cpp.header(module_of(CASES["tma_rank_3"]), arch="sm_90")))
     folders = f"-I{compilers.STAND_IN}", f"-idirafter{compilers.CUDA / 'include'}"
     compilers.clang("-fsyntax-only", "-Werror=return-type", *folders, path)
     assert "const cuuint32_t cube_box0[] = {8, 3, 2};" in path.read_text()

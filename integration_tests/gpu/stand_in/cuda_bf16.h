@@ -12,15 +12,11 @@ STAND_IN_ATOMIC(__nv_bfloat16, atomicAdd, __float2bfloat16_rn(__bfloat162float(o
 
 struct __attribute__((may_alias, aligned(4))) __nv_bfloat162 { __nv_bfloat16 x, y; };
 
-inline __nv_bfloat162 __hadd2_rn(__nv_bfloat162 a, __nv_bfloat162 b) {
-    return {__float2bfloat16_rn(__bfloat162float(a.x) + __bfloat162float(b.x)),
-            __float2bfloat16_rn(__bfloat162float(a.y) + __bfloat162float(b.y))};
-}
-inline __nv_bfloat162 __hsub2_rn(__nv_bfloat162 a, __nv_bfloat162 b) {
-    return {__float2bfloat16_rn(__bfloat162float(a.x) - __bfloat162float(b.x)),
-            __float2bfloat16_rn(__bfloat162float(a.y) - __bfloat162float(b.y))};
-}
-inline __nv_bfloat162 __hmul2_rn(__nv_bfloat162 a, __nv_bfloat162 b) {
-    return {__float2bfloat16_rn(__bfloat162float(a.x) * __bfloat162float(b.x)),
-            __float2bfloat16_rn(__bfloat162float(a.y) * __bfloat162float(b.y))};
-}
+#define STAND_IN_PAIRED(name, op) \
+    inline __nv_bfloat162 name(__nv_bfloat162 a, __nv_bfloat162 b) { \
+        return {__float2bfloat16_rn(__bfloat162float(a.x) op __bfloat162float(b.x)), \
+                __float2bfloat16_rn(__bfloat162float(a.y) op __bfloat162float(b.y))}; \
+    }
+STAND_IN_PAIRED(__hadd2_rn, +)
+STAND_IN_PAIRED(__hsub2_rn, -)
+STAND_IN_PAIRED(__hmul2_rn, *)

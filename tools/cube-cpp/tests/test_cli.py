@@ -25,19 +25,13 @@ def test_the_views_agree_with_the_module(run):
     options = "--target", "hip", "--arch", "gfx1100"
     module = load_module(run(*options))
     (artifact,) = module.artifacts
-    assert (artifact.target, artifact.triple, [stage.name for stage in module.stages]) == (
-        "hip",
-        "gfx1100",
-        ["cube-cpp"],
-    )
+    assert (artifact.target, artifact.triple) == ("hip", "gfx1100")
+    assert [stage.name for stage in module.stages] == ["cube-cpp"]
     assert run(*options, "--emit", "source") == artifact.files["source"]
     (manifest,) = json.loads(run(*options, "--emit", "manifest"))
     assert manifest == json.loads(artifact.manifest)
-    assert (manifest["symbol"], manifest["info_bytes"], manifest["buffers"][0]["access"]) == (
-        "fill_kernel",
-        24,
-        "write",
-    )
+    assert (manifest["symbol"], manifest["info_bytes"]) == ("fill_kernel", 24)
+    assert manifest["buffers"][0]["access"] == "write"
     assert b"cube_result launch_fill(" in run(*options, "--emit", "header")
 
 

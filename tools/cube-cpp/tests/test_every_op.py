@@ -78,8 +78,8 @@ def test_the_groups_cover_the_table():
 @pytest.mark.parametrize("target", TARGETS)
 def test_simple_ops_each_leave_their_mark(target):
     texts = {name: source(kernel_with(name), target) for name in SIMPLE if (name, target) != ("print", "metal")}
-    synonyms = len({"fma", "mul_add"}) - 1
-    assert len(set(texts.values())) == len(texts) - synonyms
+    assert texts.pop("mul_add") == texts["fma"]
+    assert len(set(texts.values())) == len(texts)
 
 
 def test_metal_refuses_print():

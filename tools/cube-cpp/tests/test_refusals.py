@@ -77,6 +77,16 @@ def test_limits(parameters, fields, target, message):
     assert message in found
 
 
+def test_tensor_maps_count_as_parameters():
+    numbers = ", ".join(f"%a{at}: i64" for at in range(4080))
+    text = f"""kernel k(%x: global<f32> {{rank=1, alignment=16}}, {numbers}) {{cube_dim=(32, 1, 1), plane_dim=32}} {{
+        %tile: shared<f32> = shared {{count=4, align=128}}
+        tma_store %x, %tile, 0:i64, 0:i32 {{box=(4,), swizzle=0}}
+    }}"""
+    ((_, found),) = refused(text, "cuda")
+    assert "take 32840 bytes" in found  # the map starts at 511 * 64, and the fault record's pointer follows it
+
+
 def test_nesting_past_what_metal_takes():
     opening = "".join(f"%{at}: bool = load %x, {at}:i64\nif %{at} {{\nstore %x, 0:i64, false\n" for at in range(201))
     ((_, found),) = refused("kernel k(%x: global<bool> {rank=1}) {\n" + opening + "}\n" * 202, "metal")

@@ -27,7 +27,7 @@ class Target(NamedTuple):
     def max_cubes(self, kernel: Kernel) -> Triple:
         if self.dialect is cuda.DIALECT:
             return limits.CUBES_PER_AXIS, 65_535, 65_535
-        # HIP counts an axis's units in 32 bits.
+        # The others count an axis's units in 32 bits.
         x, y, z = (min(limits.CUBES_PER_AXIS, (2**32 - 1) // units) for units in kernel.cube_dim)
         return x, y, z
 
