@@ -16,7 +16,7 @@ from cube_ir.ir import Constant
 from cube_ir.signature import Signature
 from cube_ir.verify import verify
 
-HEADER = "import cube, enum, math, dataclasses, typing; import numpy as np; from cube import *; from typing import *\n"
+HEADER = "import cmath, cube, enum, math, dataclasses, typing, numpy as np; from cube import *; from typing import *\n"
 _NUMBERS = itertools.count()
 
 

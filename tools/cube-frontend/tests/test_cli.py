@@ -5,7 +5,9 @@ import pytest
 
 from cube import cli
 from cube_ir.files import load_module
+from cube_ir.ir import constant
 from cube_ir.text import canonical
+from cube_ir.types import F32
 
 SOURCE = """import enum
 from typing import NamedTuple, TypeVar
@@ -83,6 +85,13 @@ def test_alignment_is_promised_only_on_request(run):
 def test_an_arrays_type_may_be_its_element(run):
     _, module, _ = run(*GENERIC[:2], "--type", "x=f64", *GENERIC[4:])
     assert str(module.kernels[0].parameters[0].value.type) == "global<f64>"
+
+
+@pytest.mark.parametrize("value", ["2", "2.0"])
+def test_a_run_time_number_may_be_fixed_and_keeps_its_type(run, value):
+    source = "import cube\n@cube.kernel\ndef k(a: cube.f32 = 1.0): print(a / 3)"
+    (kernel,) = run("--const", f"a={value}", source=source)[1].kernels
+    assert not kernel.parameters and kernel.body.body[0].operands == [constant(F32, 2 / 3)]
 
 
 def test_every_kernel_by_default(run):

@@ -43,6 +43,35 @@ class Box:
     def at(cls, x):
         return cls(Point(x, x))
 
+@dataclasses.dataclass(frozen=True)
+class Run:
+    start: int
+    count: int
+    note: int = dataclasses.field(default=0, compare=False)
+
+    def __len__(self):
+        return abs(self.count)
+
+    def __getitem__(self, at):
+        return self.start + at
+
+    def __contains__(self, value):
+        return 0 <= value - self.start < self.count
+
+    def __iadd__(self, more):
+        return Run(self.start, self.count + more)
+
+@dataclasses.dataclass(frozen=True)
+class Parity:
+    value: int
+
+    def __eq__(self, other):
+        return self.value % 2 == other.value % 2
+
+class Mode(enum.StrEnum):
+    NONE = ""
+    WRAP = "wrap"
+
 @cube.func
 def bump(items, at, by=1):
     items[at] += by
@@ -66,6 +95,7 @@ def total(first, *rest, scale=1):
 TABLE = (3, 1, 4, 1, 5, 9, 2, 6)
 GRID = np.arange(12).reshape(3, 4) ** 2
 SETTINGS = {"step": 3}
+RUN = Run(10, 5)
 """
 
 FUNCTIONS = {
@@ -223,6 +253,43 @@ FUNCTIONS = {
             window = window[1:] + [i]
         window += pair(a, b)
         return window.pop() + sum(window) + 7 * rows[0][1] + max(rows[0])""",
+    "rows by a run-time index": """
+        rows, cells = [[0, 1], [2, 3]], ([[4], [5]], [[6], [7]])
+        first = rows[0]
+        rows[a % 2][b % 2] = 9
+        for i in range(b):
+            row = rows[(i + a) % 2]
+            row[1] += i
+            if i > 1: bump(cells[i % 2][a % 2], 0, by=row[0])
+        return sum(v * 13**at for at, v in enumerate(first + rows[1] + cells[0][0] + cells[0][1] + cells[1][1]))""",
+    "swapped rows": """
+        rows = [[1, 2], [3, 4], [5, 6]]
+        rows[a % 3], rows[0] = rows[0], rows[a % 3]
+        rows[0][b % 2] *= 2
+        return sum(v * 13**at for at, v in enumerate(rows[0] + rows[1] + rows[2]))""",
+    "a loop sees its list change": """
+        sums = same = [a, b]
+        sums *= 2
+        for i, v in enumerate(sums):
+            if i < 3 and v > 0: sums[i + 1] += v
+        for v in reversed(sums): sums[0] += v
+        return 100 * same[0] + same[3]""",
+    "special methods": """
+        run = Run(a, b)
+        run += 2
+        flags = bool(run), 4 in run, run == Run(a, b + 2, note=1), Parity(a) != Parity(b)
+        return sum(flag << at for at, flag in enumerate(flags)) + 16 * len(run) + 1000 * RUN[a]""",
+    "enums of strings": """
+        mode = Mode.WRAP if a > b else Mode.NONE
+        return (mode == "wrap") + 2 * bool(mode) + 4 * (mode != "") + 8 * (mode == None)""",
+    "run-time ranges": """
+        low, high = range(a, a + 2)
+        return (b in range(a)) + 2 * (3 in range(a, b)) + 4 * low * high""",
+    "a vector as a sequence": """
+        match Vector[i32, 2](a, b):
+            case (3, other): return other
+        return -9""",
+    "cmath of a real number": "return round(8 * cmath.sqrt(a).imag + 100 * cmath.log(b or 1).imag) + np.conjugate(a)",
     "helpers": "return power(a, 3) + total(a, b, 2, scale=b) + total(*(a, b))",
     "tables": "return TABLE[a % 8] + GRID[a % 3, b % 4] + GRID[1][2] + SETTINGS['step'] + (a, b)[a > b]",
     "integer operators": """
@@ -287,6 +354,12 @@ def test_a_view_moves_through_a_loop(lab):
     assert x.tolist() == [12, 6, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0]
 
 
+def test_a_row_unpacks(lab):
+    x = np.int32([[1, 2, 3], [0, 0, 0]])
+    lab.run(lab.kernel("x[1, 2], x[1, 0], x[1, 1] = x[0]", "x: Tensor[i32, 2]"), x=x)
+    assert x[1].tolist() == [2, 3, 1]
+
+
 def test_records_in_memory_have_numpys_layout(lab):
     before = "class Cell(NamedTuple):\n    tag: u8\n    at: Vector[f32, 2]\n    z: c128\n"
     body = """
@@ -314,6 +387,7 @@ def test_print(lab):
         ("x[0] = x[1 - n]", "index -3 of x"),
         ("tile = cube.local(f32, (4, 8))\ntile[n][0] = 1", "index 4 of tile"),
         ("x[0] = (1, 2)[n]", "index 4"),
+        ("a, b = x[1:]", "exactly 2 values"),
         ("x[0] = 1 // (n - 4)", "by zero"),
         ("x[0] = 2 ** -n", "negative power"),
         ("for i in range(0, 9, n - 4): pass", "cannot be zero"),
@@ -332,7 +406,11 @@ def test_faults(lab, body, message):
 
 
 def test_masked_reads_give_zero_and_writes_are_dropped(lab):
-    body = "row = x[n]\nrow[0] = 9\nx[0, n] = 9\nx[0, 0] = row[1] + x[0, n] + (5, 6)[n] + 7 // (n - 2)"
+    body = """
+        row = x[n]
+        row[0] = x[0, n] = 9
+        x[0, 0] = row[1] + x[0, n] + (5, 6)[n] + ((5,), (6,))[n][0] + 7 // (n - 2)
+    """
     x = np.ones((2, 2), np.int32)
     lab.run(lab.kernel(body, "x: Tensor[i32, 2], n: int", options="bounds='masked'"), x=x, n=2)
     assert x.tolist() == [[0, 1], [1, 1]]

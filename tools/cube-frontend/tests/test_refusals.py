@@ -18,6 +18,13 @@ class Point(NamedTuple):
 class Mutable:
     x: f32
 
+@dataclasses.dataclass(frozen=True)
+class Doubled:
+    x: f32
+
+    def __init__(self, x):
+        object.__setattr__(self, "x", 2 * x)
+
 def plain(v):
     return v
 
@@ -39,6 +46,7 @@ def other():
     pass
 
 LIST, HUGE, ITERATOR = [1, 2], np.zeros(10**6), iter(())
+PROXY, SET, DOUBLED = type.__dict__, {1, 2}, Doubled(1)
 """
 
 REFUSALS = {
@@ -123,6 +131,25 @@ REFUSALS = {
     "p = Point(1, 2)\np.x = 3  # !": "._replace",
     "p = Point(1)": "missing a required argument: 'y'",
     "p = Mutable(1)": "frozen=True",
+    "p = Doubled(n)": "'__init__', which Doubled has",
+    "p = dataclasses.replace(DOUBLED, x=n)": "'__init__', which Doubled has",
+    "v = [n]\nfor w in v: v.append(w)  # !": "changes its length during the loop",
+    "v = [n, n]\nfor i, w in enumerate(v): v.pop()  # !": "changes its length during the loop",
+    "[[1], [2]][n].append(3)": "cannot change its length",
+    "x[0] = PROXY[n]": "key must be known at compile time",
+    "x[0] = SET[n]": "cannot take a run-time index",
+    "b = Vector[f32, 2](n) == (1, 2)": "cannot be compared",
+    "b = range(n) == range(n)": "cannot be compared",
+    "b = n == HUGE": "whole arrays cannot be compared",
+    "x[0] = np.sum((n, n), 1)": "too many positional arguments",
+    "v = np.zeros(4)": "cube.local(f32, shape)",
+    "x[0] = np.random.rand()": "pass random numbers in an array",
+    "x[0] = x.sum()": "loop over the array",
+    "x[0] = cube.sqrt(x)": "index the array",
+    "x[0] = threadIdx.x": "write cube.UNIT_POS_X",
+    "x[0] = cube.UNIT_POS()": "leave out the parentheses",
+    "x[0] = cube.max(n, 1)": "Python's own max",
+    "x[0] = x[0] ^ 2": "a power is written **",
     "x[0] = plain(1)": "decorate it with @cube.func",
     "x[0] = np.sort(x)": "'numpy.sort' is not supported in a kernel",
     "x[0] = math.gamma(x[0])": "'math.gamma' is not supported at run time",

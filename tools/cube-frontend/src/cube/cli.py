@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import enum
+import gc
 import importlib.machinery
 import importlib.util
 import math
@@ -171,4 +172,5 @@ def _choose(names: dict[str, Any], wanted: list[str] | None, file: str) -> dict[
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # a large kernel is many objects, and nearly all of them stay
     tool.run(command)

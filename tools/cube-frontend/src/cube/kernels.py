@@ -155,6 +155,11 @@ def _launcher_class() -> Any:
     raise CubeError("no launcher is installed: install cube-run to launch kernels from Python")
 
 
+def _check_option(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"'{name}' must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
 @overload
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
@@ -167,14 +172,10 @@ def kernel(
     default_float: Any = f64, plane_dim: int | None = None, cluster_dim: Extent = 1,
 ) -> Any:  # fmt: skip
     """Makes a kernel of a function that every unit runs."""
-    for name, value, choices in (
-        ("bounds", bounds, ("checked", "masked", "unchecked")),
-        ("fast_math", fast_math, (False, True)),
-        ("default_float", default_float, (f32, f64)),
-        ("plane_dim", plane_dim, (None, 32, 64)),
-    ):
-        if value not in choices:
-            raise ValueError(f"'{name}' must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    _check_option("bounds", bounds, get_args(Bounds))
+    _check_option("fast_math", fast_math, (False, True))
+    _check_option("default_float", default_float, (f32, f64))
+    _check_option("plane_dim", plane_dim, (None, 32, 64))
     given = cluster_dim if isinstance(cluster_dim, tuple) else (cluster_dim,)
     if not 1 <= len(given) <= 3 or not all(type(each) is int and 1 <= each <= limits.CUBES_PER_AXIS for each in given):
         raise ValueError(f"'cluster_dim' must be one to three positive integers, not {cluster_dim!r}")
@@ -191,8 +192,8 @@ def func(function: Callable[P, R], /) -> Func[P, R]: ...
 def func(*, bounds: Bounds) -> Callable[[Callable[P, R]], Func[P, R]]: ...
 def func(function: Any = None, /, *, bounds: Bounds | None = None) -> Any:
     """Makes a helper that kernels may call. `bounds` replaces the caller's, in it and in what it calls."""
-    if bounds not in (None, *get_args(Bounds)):
-        raise ValueError(f"'bounds' must be one of {', '.join(map(repr, get_args(Bounds)))}, not {bounds!r}")
+    if bounds is not None:
+        _check_option("bounds", bounds, get_args(Bounds))
     options = Options(bounds) if bounds else None
     return functools.partial(Func, options=options) if function is None else Func(function, options)
 

@@ -18,7 +18,7 @@ from typing import (
 )
 
 from cube_ir import limits
-from cube_ir.types import BOOL, E2M1, F32, F64, I64, SCALARS, Scalar
+from cube_ir.types import BOOL, E2M1, F32, F64, I64, SCALARS, U8, Scalar
 
 MOST_LANES = 64
 
@@ -41,6 +41,11 @@ class Kind(NamedTuple):
     def width(self) -> int:
         """The number of scalars."""
         return self.lanes or 1 + self.complex
+
+    @property
+    def stored(self) -> Scalar:
+        """What loads and stores move."""
+        return U8 if self.packed else self.scalar
 
     @property
     def size(self) -> int:

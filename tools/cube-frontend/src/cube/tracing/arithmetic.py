@@ -42,7 +42,8 @@ def _arithmetic(t: Trace, op: str, a: Any, b: Any) -> Number:
     kind = floating(t, (a, b)) if op == "truediv" or negative_power else common(t, (a, b))
     type = kind.scalar
     if bitwise and type.is_float:
-        raise Refusal(f"'{SYMBOLS[op]}' needs integers, not {kind}", "use cube.bitcast for a float's bits")
+        meant = "a power is written **" if op == "xor" else f"conditions are joined by `{op}`"
+        raise Refusal(f"'{SYMBOLS[op]}' needs integers, not {kind}", f"{meant}; cube.bitcast gives a float's bits")
     x, y = scalar(t, a, type), scalar(t, b, type)
     if op == "pow":
         return Number(_power(t, x, y, plain(b)), kind.weak)

@@ -9,7 +9,9 @@ from cube.tracing.annotations import annotated, evaluate, scope_of
 from cube.tracing.attributes import attribute
 from cube.tracing.conversions import convert
 from cube.tracing.frame import Frame, lowers
-from cube.tracing.iteration import items_of, picked, position_in, replaced
+from cube.tracing.iteration import items_of, unpacked
+from cube.tracing.picking import picked, position_in, replaced, resize, set_item
+from cube.tracing.records import special
 from cube.tracing.subscripts import item, key_of, name_of, reference
 from cube.tracing.values import Lanes, List, Number, Record, Refusal, Staged, View, describe, kind_of
 from cube.tracing.views import Element, load, resolved, store
@@ -45,13 +47,16 @@ def _annotated(f: Frame, node: ast.AnnAssign) -> None:
 
 @lowers(ast.AugAssign)
 def _augmented(f: Frame, node: ast.AugAssign) -> None:
-    place = _place(f, node.target)
-    old, operand = resolved(f.t, place.get()), f.lower(node.value)
+    t, op, place = f.t, OPERATORS[type(node.op)], _place(f, node.target)
+    old, operand = resolved(t, place.get()), f.lower(node.value)
     f.at(node)
-    if isinstance(old, List) and isinstance(node.op, ast.Add):
-        attribute(f.t, old, "extend").call(operand)
+    if isinstance(old, List) and op in ("add", "mul"):
+        operand = t.new_list(items_of(t, operand)) if op == "add" else operand
+        resize(t, old, items_of(t, operators.binary(t, op, old, operand)))
+    elif method := special(t, old, f"i{op}"):
+        place.set(method.call(operand))
     else:
-        place.set(operators.binary(f.t, OPERATORS[type(node.op)], old, operand))
+        place.set(operators.binary(t, op, old, operand))
 
 
 @lowers(ast.NamedExpr)
@@ -65,7 +70,9 @@ def assign(f: Frame, target: ast.expr, value: Any) -> None:
         _place(f, target).set(value)
         return
     f.at(target)
-    items, targets = [*items_of(f.t, value)], [*target.elts]
+    targets = [*target.elts]
+    is_starred = any(isinstance(each, ast.Starred) for each in targets)
+    items = [*(items_of(f.t, value) if is_starred else unpacked(f.t, value, len(targets)))]
     for at, each in enumerate(targets):
         if isinstance(each, ast.Starred) and len(items) >= len(targets) - 1:
             end = at + len(items) - len(targets) + 1
@@ -149,8 +156,7 @@ def _item_place(f: Frame, holder: _Place, base: Lanes | List, key: Any, name: st
 
     def put(value: Any) -> None:
         if isinstance(base, List):
-            t.variables[base] = replaced(t, base.items(t.variables), at, value)
-            f.assigned[base] = t.location
+            set_item(t, base, at, value)
         else:
             holder.set(Lanes(replaced(t, base.items, at, convert(t, value, kind_of(base).part)), base.packed))
 

@@ -4,11 +4,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from cube.tracing import complex_numbers, records, reshaping
+from cube.tracing import advice, complex_numbers, records, reshaping
 from cube.tracing.annotations import class_of, kind_in
 from cube.tracing.conversions import convert, lanewise, scalar
-from cube.tracing.iteration import items_of, picked, position_in
+from cube.tracing.iteration import items_of
 from cube.tracing.lifting import lift, run_python, to_python
+from cube.tracing.picking import picked, position_in, resize
 from cube.tracing.structure import as_record
 from cube.tracing.trace import Trace
 from cube.tracing.values import (
@@ -26,22 +27,12 @@ from cube.tracing.values import (
     describe,
     field_names,
     kind_of,
-    suggestion,
 )
 from cube.tracing.views import Element, load, member
 from cube.types import Kind
 from cube_ir.ir import Constant
 from cube_ir.signature import MISSING
 from cube_ir.types import I64
-
-#: What CUDA, Numba and Triton call them. The nearest spelling would often be the wrong advice.
-_ELSEWHERE = {
-    "syncthreads": "sync_cube()", "syncwarp": "sync_plane()", "threadfence": "fence()", "threadIdx": "UNIT_POS_X",
-    "blockIdx": "CUBE_POS_X", "blockDim": "CUBE_DIM_X", "gridDim": "CUBE_COUNT_X", "grid": "ABSOLUTE_POS_X",
-    "gridsize": "CUBE_COUNT_X * cube.CUBE_DIM_X", "laneid": "UNIT_POS_PLANE", "warpsize": "PLANE_DIM",
-    "program_id": "CUBE_POS_X", "num_programs": "CUBE_COUNT_X", "static_range": "unroll(range(...))",
-    "where": "select(...)",
-}  # fmt: skip
 
 
 def attribute(t: Trace, value: Any, name: str) -> Any:
@@ -52,11 +43,8 @@ def attribute(t: Trace, value: Any, name: str) -> Any:
         value = load(t, value.view)
     found = _of_staged(t, value, name) if isinstance(value, Staged) else _of_python(t, value, name)
     if found is MISSING:
-        known = value.fields if isinstance(value, Record) else () if isinstance(value, Staged) else dir(value)
         owner = f"the module {value.__name__}" if isinstance(value, ModuleType) else describe(value)
-        ported = owner == "the module cube" and name in _ELSEWHERE
-        fix = f"write cube.{_ELSEWHERE[name]}" if ported else suggestion(name, known)
-        raise Refusal(f"{owner} has no attribute '{name}'", fix)
+        raise Refusal(f"{owner} has no attribute '{name}'", advice.for_attribute(value, name))
     return found
 
 
@@ -85,7 +73,7 @@ def _of_staged(t: Trace, value: Any, name: str) -> Any:
                 return Method(partial(records.replace, t, value))
             return records.class_member(t, value.cls, name, value)
         case Choice() if all(hasattr(each, name) for each in value.members):
-            return picked(t, [lift(t, getattr(each, name)) for each in value.members], value.index, True)
+            return picked(t, [lift(t, getattr(each, name)) for each in value.members], value.index)
         case List():
             return _of_list(t, value, name)
         case Number() | Complex() | Lanes():
@@ -128,7 +116,7 @@ def _of_number(t: Trace, value: Number | Complex | Lanes, name: str) -> Any:
             return getattr(value, name)
         return value if name == "real" else convert(t, 0, kind_of(value))
     if name in ("conjugate", "conj"):
-        return Method(lambda: complex_numbers.unary(t, "conjugate", value) if isinstance(value, Complex) else value)
+        return Method(partial(complex_numbers.conjugate, t, value))
     if isinstance(value, Number) and value.type.is_integer and name in ("bit_count", "bit_length"):
         size = t("abs", value.ir)
         if name == "bit_count":
@@ -149,12 +137,12 @@ def _cast(t: Trace, value: Any, dtype: Any) -> Any:
 def _of_list(t: Trace, target: List, name: str) -> Any:
     def extend(more: Any) -> None:
         added = items_of(t, more)
-        t.variables[target] = target.items(t.variables) + added
+        resize(t, target, target.items(t.variables) + added)
 
     def pop(index: Any = -1) -> Any:
         items = target.items(t.variables)
         at, _ = position_in(t, items, to_python(t, index, "the index to pop"), "the list", python=True)
-        t.variables[target] = items[:at] + items[at + 1 :]
+        resize(t, target, items[:at] + items[at + 1 :])
         return items[at]
 
     methods: dict[str, Any] = {

@@ -42,7 +42,8 @@ def _range(t: Trace, first: Any, second: Any = None, step: Any = 1, /) -> Any:
 
 @implements("builtins.len")
 def _len(t: Trace, value: Any, /) -> Any:
-    return as_stream(t, value).length
+    method = records.special(t, value, "len")
+    return method.call() if method else as_stream(t, value).length
 
 
 @implements("builtins.enumerate")

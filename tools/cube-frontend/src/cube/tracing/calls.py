@@ -11,7 +11,7 @@ from typing import Any
 
 from cube import intrinsics
 from cube.kernels import Func, Kernel
-from cube.tracing import records
+from cube.tracing import advice, records
 from cube.tracing.annotations import kind_in
 from cube.tracing.comptime import comptime
 from cube.tracing.conversions import convert, converted, lanewise
@@ -39,7 +39,7 @@ from cube.tracing.values import (
     is_static,
     plain,
 )
-from cube.types import Kind
+from cube.types import Alias, Kind
 
 #: Builtins that Python runs itself when every argument is known.
 _PURE = frozenset(
@@ -163,12 +163,12 @@ def _not_callable(callee: Any, name: str) -> Refusal:
     if isinstance(callee, Kernel):
         return Refusal(f"the kernel '{callee.name}' cannot be called from a kernel", "make it a @cube.func")
     if isinstance(callee, Staged) or not callable(callee):
-        return Refusal(f"{describe(callee)} cannot be called")
-    own = getattr(callee, "__name__", None) or describe(callee)
-    if isinstance(callee, FunctionType | MethodType) and not name.startswith("numpy"):
+        return Refusal(f"{describe(callee)} cannot be called", "it is a value: leave out the parentheses")
+    own, fix = getattr(callee, "__name__", None) or describe(callee), advice.for_call(callee)
+    if isinstance(callee, FunctionType | MethodType) and not name.startswith("numpy") and not fix:
         fix = "decorate it with @cube.func, or run it at compile time with cube.comptime(...)"
         return Refusal(f"'{own}' is an ordinary Python function, which a kernel cannot call", fix)
-    shown = name.removeprefix("builtins.") or own
-    return Refusal(
-        f"'{shown}' is not supported in a kernel", "cube.comptime(...) runs any Python on compile-time values"
-    )
+    if isinstance(callee, type | Alias) and fix:
+        return Refusal(f"{describe(callee)} cannot be called", fix)
+    fix = fix or "cube.comptime(...) runs any Python on compile-time values"
+    return Refusal(f"'{name.removeprefix('builtins.') or own}' is not supported in a kernel", fix)

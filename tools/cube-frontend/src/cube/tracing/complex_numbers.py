@@ -61,6 +61,10 @@ def unary(t: Trace, op: str, value: Any) -> Any:
     return assemble(kind, result)
 
 
+def conjugate(t: Trace, value: Any) -> Any:
+    return unary(t, "conjugate", value) if isinstance(value, Complex | complex) else value
+
+
 def _multiply(t: Trace, x: Pair, y: Pair) -> Pair:
     return [
         t("sub", t("mul", x[0], y[0]), t("mul", x[1], y[1])),

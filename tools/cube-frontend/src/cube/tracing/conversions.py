@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from cube.tracing import advice
 from cube.tracing.promotion import does_not_fit, parts_of
 from cube.tracing.trace import Trace
 from cube.tracing.values import (
@@ -36,7 +37,7 @@ def converted(t: Trace, value: Any, kind: Kind, explicit: bool = False) -> list[
     """As `convert`, but gives the scalars."""
     value = as_number(t, value)
     if not isinstance(value, NUMERIC) or (isinstance(value, Lanes) and len(value.items) != kind.lanes):
-        raise Refusal(f"{describe(value)} cannot become {kind}")
+        raise Refusal(f"{describe(value)} cannot become {kind}", advice.for_operand(value))
     if isinstance(value, Complex | complex) and not kind.complex:
         raise Refusal(f"a complex number cannot become {kind}", "take its .real, its .imag or its abs(...)")
     parts = [scalar(t, part, kind.scalar, explicit) for part in parts_of(value)]
@@ -87,7 +88,7 @@ def as_index(t: Trace, value: Any, what: str) -> Any:
         if not I64.lowest <= value <= U64.highest:
             raise does_not_fit(value, I64)
         return I64.wrap(int(value))
-    fix = "write int(...)" if isinstance(value, Number | float | bool) else ""
+    fix = "write int(...), or divide with //" if isinstance(value, Number | float | bool) else advice.for_operand(value)
     raise Refusal(f"{what} must be an integer, not {describe(value)}", fix)
 
 
@@ -131,7 +132,7 @@ def bitcast(t: Trace, value: Any, kind: Kind) -> Any:
     if BOOL in (source.scalar, kind.scalar) or source.size != kind.size:
         raise Refusal(f"cube.bitcast needs two types of one size other than bool, not {source} and {kind}")
     parts = [part.ir for part in scalars(value)]
-    parts = _regroup(t, [pack(t, *parts)] if source.packed else parts, U8 if kind.packed else kind.scalar)
+    parts = _regroup(t, [pack(t, *parts)] if source.packed else parts, kind.stored)
     return assemble(kind._replace(weak=False), unpack(t, parts[0]) if kind.packed else parts)
 
 

@@ -10,7 +10,7 @@ from cube.tracing.conversions import as_index, converted, scalar
 from cube.tracing.layouts import alignment, element_of, laid_out, matched
 from cube.tracing.library import RULES, implements
 from cube.tracing.maths import widened
-from cube.tracing.operators import truth
+from cube.tracing.operators import as_flag, truth
 from cube.tracing.promotion import common, joined
 from cube.tracing.reshaping import as_shape, packed_strides
 from cube.tracing.structure import take_apart
@@ -40,7 +40,7 @@ def _allocate(space: Space, t: Trace, dtype: Any, shape: Any, align: Any = None)
         raise Refusal(f"`align` must be a power of two up to {limits.ALIGNMENT} that is known at compile time")
     element: Any = kind_in(t, dtype)
     if element:
-        stored, unit = U8 if element.packed else element.scalar, element.scalar.size
+        stored, unit = element.stored, element.scalar.size
         size = element.size
     else:
         scope, variables = scope_of(t.frame.source), t.frame.type_variables
@@ -119,8 +119,7 @@ def _shuffle(mode: str, t: Trace, value: Any, lane: Any) -> Any:
 
 def _ballot(t: Trace, value: Any, negate: bool = False) -> Value:
     _in_plane(t)
-    holds = truth(t, value)
-    vote = holds if isinstance(holds, Value) else index_value(holds)
+    vote = as_flag(truth(t, value))
     return t("plane_ballot", t("not", vote) if negate else vote)
 
 

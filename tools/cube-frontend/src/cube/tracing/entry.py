@@ -18,7 +18,7 @@ from cube.tracing.trace import Trace
 from cube.tracing.values import Number, Refusal
 from cube_ir import limits
 from cube_ir.diagnostics import CompileError, Diagnostic
-from cube_ir.ir import Kernel, Module, Region
+from cube_ir.ir import Kernel, Module, Parameter, Region
 from cube_ir.signature import EXTENT_PARAMETERS, Signature, Traced
 from cube_ir.types import I64
 
@@ -65,20 +65,23 @@ def trace(kernel: kernels.Kernel, signature: Signature) -> Traced:
     body.body[:0] = t.prelude.body
     if not any(instruction.op == "sync_cube" for instruction in body.walk()):
         _drop_retires(body)
-    for instruction in t.prelude.body:
-        if instruction.op in ("shared", "local") and instruction.result in t.alignments:
-            instruction.attributes["align"] = max(
-                t.alignments[instruction.result], instruction.attributes.get("align", 1)
-            )
-    made = tuple(
-        replace(each, alignment=max(each.alignment, t.alignments.get(each.value, 0))) for each in parameters.made
-    )
-    options = kernel.options
+    _align_allocations(t)
+    made, options = tuple(_aligned(t, each) for each in parameters.made), kernel.options
     result = Kernel(kernel.name, made, body, signature.cube_dim, t.plane_dim, options.cluster_dim,
                     signature.address_width, signature.no_overlap, options.fast_math, t.target, location)  # fmt: skip
     for check in t.last_checks:
         check(result)
     return Traced(Module((result,)), tuple(t.guards.found.values()))
+
+
+def _align_allocations(t: Trace) -> None:
+    for buffer, alignment in t.alignments.items():
+        if allocation := buffer.definition:
+            allocation.attributes["align"] = max(alignment, allocation.attributes.get("align", 1))
+
+
+def _aligned(t: Trace, parameter: Parameter) -> Parameter:
+    return replace(parameter, alignment=max(parameter.alignment, t.alignments.get(parameter.value, 0)))
 
 
 def _within_extent(t: Trace) -> Number:

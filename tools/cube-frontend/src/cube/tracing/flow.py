@@ -37,7 +37,8 @@ class Fork(Junction):
         self.parent, self.depth, self.location = t.current, t.depth, t.location
         self.regions = [Region(), Region()]
         self.arms: list[Outcome] = [{}, {}]
-        self.instruction: Instruction | None = None
+        self.open_side = 0  # the arm that what follows goes into
+        self.instruction: Instruction | None = None  # once closed, unless it became selects
 
     def run(self, then: Callable[[], Outcome], otherwise: Callable[[], Outcome]) -> Fork:
         for side, arm in enumerate((then, otherwise)):
@@ -75,10 +76,9 @@ class Fork(Junction):
 
     def slot(self, values: Sequence[Value | None]) -> Value:
         t, given = self.t, [value for value in values if value]
-        if self.instruction is None or (given[0] == given[-1] and t.is_older(given[0], self.mark)):
-            if given[0] == given[-1]:
-                return given[0]
-        elif {*given} != {TRUE, FALSE}:
+        if given[0] == given[-1] and (not self.instruction or t.is_older(given[0], self.mark)):
+            return given[0]
+        if self.instruction and {*given} != {TRUE, FALSE}:
             result = t.stamp(Value(given[0].type))
             result.definition = self.instruction
             self.instruction.results.append(result)

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from cube.source import Source
+from cube.tracing import advice
 from cube.tracing.lifting import lift
 from cube.tracing.liveness import Liveness
 from cube.tracing.syntax import UNSUPPORTED, Definition, definition_of
 from cube.tracing.trace import Trace
-from cube.tracing.values import Refusal, suggestion
+from cube.tracing.values import Refusal
 from cube_ir import limits
 from cube_ir.ir import Location
 from cube_ir.signature import MISSING
@@ -87,9 +88,6 @@ class Frame:
         elif (value := guards.item(function.__globals__, name)) is MISSING:
             value = builtins.get(name, MISSING)
         if value is MISSING:
-            import cube
-
             known = [*self.definition.locals, *function.__globals__, *builtins]
-            fix = f"write cube.{name}" if name in cube.__all__ else suggestion(name, known)
-            raise Refusal(f"the name '{name}' is not defined", fix)
+            raise Refusal(f"the name '{name}' is not defined", advice.for_name(name, known))
         return value

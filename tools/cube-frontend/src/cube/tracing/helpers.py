@@ -35,20 +35,8 @@ def inline(t: Trace, helper: Func[..., Any] | FunctionType, args: Sequence[Any],
     parameters, types = t.helpers[source]
     arguments = _bound(t, source.function, parameters, args, kwargs)
     t.frame = frame = Frame(t, source, caller)
-    own: dict[Any, Any] = {}
-    typed = {key: value for key, value in arguments.items() if key in types}
-    for key, value in typed.items():
-        if isinstance(value, View) and (tensor := as_tensor(types.get(key))):
-            bind_variables(tensor.element, value.element, own)
-        elif isinstance(value, TYPED) and not kind_of(value).weak:
-            bind_variables(types.get(key), kind_of(value), own)
-    frame.type_variables |= own
+    arguments |= _as_annotated(frame, {key: value for key, value in arguments.items() if key in types}, types)
     frame.declared["return"] = types.get("return")
-    for key, value in typed.items():
-        try:
-            arguments[key] = annotated(t, value, types.get(key))
-        except Refusal as refusal:
-            raise Refusal(f"argument '{key}' of '{name}': {refusal.message}", refusal.fix) from None
     mark, t.variables = t.mark(), _lists(variables)
     t.variables.update(arguments.items())
     options = t.options
@@ -62,6 +50,25 @@ def inline(t: Trace, helper: Func[..., Any] | FunctionType, args: Sequence[Any],
         made.initial = left.pop(made)  # no path knows its earlier items, so the variables need not keep it
     t.frame, t.location, t.variables = caller, location, variables | _lists(left)
     return left.get(RESULT)
+
+
+def _as_annotated(f: Frame, arguments: dict[str, Any], types: dict[str, Any]) -> dict[str, Any]:
+    """Converts the arguments, once they have settled the helper's type variables."""
+    own: dict[Any, Any] = {}
+    for key, value in arguments.items():
+        if isinstance(value, View) and (tensor := as_tensor(types[key])):
+            bind_variables(tensor.element, value.element, own)
+        elif isinstance(value, TYPED) and not kind_of(value).weak:
+            bind_variables(types[key], kind_of(value), own)
+    f.type_variables |= own
+    converted = {}
+    for key, value in arguments.items():
+        try:
+            converted[key] = annotated(f.t, value, types[key])
+        except Refusal as refusal:
+            name = f.source.function.__name__
+            raise Refusal(f"argument '{key}' of '{name}': {refusal.message}", refusal.fix) from None
+    return converted
 
 
 def run_body(f: Frame) -> Outcome:

@@ -1,4 +1,8 @@
-"""Where paths meet: what differs between them becomes a result of the `if` or the loop."""
+"""Where paths meet: what differs between them becomes a result of the `if` or the loop.
+
+y = 0
+if c: y = x[i]        %y = if %c { load %x, %i } else { 0.0 }
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -68,6 +72,8 @@ class Junction(ABC):
         self.before = before
         self.mark = t.mark()
         self.regions: list[Region] = []
+        self._arms: dict[int, Variables] = {}  # by place, those that lead to the exit that is being merged
+        self._lists: dict[tuple[int, ...], Any] = {}  # those joined so far, so that two names of one list stay so
 
     @abstractmethod
     def slot(self, values: Sequence[Value | None]) -> Value:
@@ -94,13 +100,12 @@ class Junction(ABC):
         return [arm[exit].taken() if exit in arm else FALSE for arm in arms]
 
     def _variables(self, arms: dict[int, Variables]) -> Variables:
-        self._arms = arms
-        self._lists: dict[tuple[int, ...], Any] = {}  # so that two names of one list stay so
+        self._arms, self._lists = arms, {}
         # Most variables are untouched, so they are sorted out in bulk: this runs for every branch.
         merged: Variables = {}
         for variables in arms.values():
             merged.update(variables)
-        touched, old = set[Any](), self.before.get
+        touched, old = set[Any](), self.before.get  # `self` stands for no value, since None is one
         for variables in arms.values():
             touched |= merged.keys() - variables.keys() if len(variables) < len(merged) else set()
             touched.update([key for key, value in variables.items() if value is not old(key, self)])

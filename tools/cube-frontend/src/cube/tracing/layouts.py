@@ -7,7 +7,7 @@ from cube.tracing.annotations import as_tensor, field_annotations, kind_named
 from cube.tracing.values import Layout, Refusal, Repeated, describe, field_names
 from cube.types import Kind
 from cube_ir import ir
-from cube_ir.types import F32, F64, TF32, U8, Scalar
+from cube_ir.types import F32, F64, TF32, Scalar
 
 Member = Kind | Layout | Repeated
 _FLOAT = Kind(F64)
@@ -49,7 +49,7 @@ def _complex_fields(part: Scalar, offset: int) -> list[ir.Field]:
 
 def stored_as(kind: Kind) -> Scalar:
     """The scalar in the NumPy array that holds this kind."""
-    return U8 if kind.packed else F32 if kind.scalar is TF32 else kind.scalar
+    return F32 if kind.scalar is TF32 else kind.stored
 
 
 def matched(given: Member, annotation: Any, scope: dict[str, Any], variables: dict[Any, Any]) -> Member:

@@ -22,6 +22,8 @@ def stored(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
 
 
 class _Jumps(NamedTuple):
+    """What is live where each leads."""
+
     on_break: int = 0
     on_continue: int = 0
 
@@ -42,8 +44,10 @@ class Liveness:
     def _block(self, body: Sequence[ast.stmt], live: int, jumps: _Jumps | None) -> int:
         """What is live before the block. Without `jumps` that is only what it reads itself, and nothing is noted."""
         for statement in reversed(body):
-            if isinstance(statement, ast.Break | ast.Continue | ast.Return):
-                live = jumps[isinstance(statement, ast.Continue)] if jumps and type(statement) is not ast.Return else 0
+            if jumps and isinstance(statement, ast.Break | ast.Continue):
+                live = jumps.on_break if isinstance(statement, ast.Break) else jumps.on_continue
+            elif isinstance(statement, ast.Break | ast.Continue | ast.Return):
+                live = 0
             if jumps:
                 self.after[statement] = live
             live = self._before(statement, live, jumps)

@@ -1,4 +1,9 @@
-"""`for` and `while`: as IR loops, or unrolled."""
+"""`for` and `while`: as IR loops, or unrolled.
+
+for i in range(n):            %s = for 0, %n, 1, %s (%i, %s) {
+    if x[i] < 0: break          break_if %negative, %s
+    s += x[i]                   yield %sum }
+"""
 
 import ast
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -11,7 +16,7 @@ from cube.tracing.carried import Carried, settled
 from cube.tracing.expressions import condition
 from cube.tracing.flow import Step, jump, renamed, sequence, statements
 from cube.tracing.frame import Frame, lowers
-from cube.tracing.iteration import as_range, as_stream
+from cube.tracing.iteration import as_range, as_stream, unresized
 from cube.tracing.joins import BREAK, CONTINUE, NEXT, RETURN, Junction, Outcome, Path, only
 from cube.tracing.liveness import Loop, stored
 from cube.tracing.trace import index_value
@@ -33,7 +38,7 @@ def _for(f: Frame, node: ast.For) -> Outcome:
         return _run_time(f, node, Range(0, stream.length, 1), stream.item)
     outer = t.unrolling
     t.unrolling = outer or t.location
-    outcome = _with_else(f, node, _iterations(f, node, stream))
+    outcome = _with_else(f, node, _iterations(f, node, stream, iterable))
     t.unrolling = outer
     return outcome
 
@@ -43,16 +48,20 @@ def _while(f: Frame, node: ast.While) -> Outcome:
     return _run_time(f, node, None, None)
 
 
-def _iterations(f: Frame, node: ast.For, stream: Stream) -> Iterator[Step]:
+def _iterations(f: Frame, node: ast.For, stream: Stream, iterable: Any) -> Iterator[Step]:
     def iteration(place: int) -> Outcome:
         f.at(node.iter)
         assign(f, node.target, stream.item(place))
         outcome = sequence(f.t, [*statements(f, node.body), partial(jump, f, CONTINUE, f.liveness.head[node])])
         return renamed(renamed(outcome, CONTINUE, NEXT), BREAK, node)
 
-    assert isinstance(stream.length, int)
-    f.t.repeat(stream.length)
-    return (partial(iteration, place) for place in range(stream.length))
+    def finish() -> None:
+        f.at(node.iter)
+        unresized(f.t, iterable, length)
+
+    length: Any = stream.length
+    f.t.repeat(length)
+    return chain((partial(iteration, place) for place in range(length)), [finish] * isinstance(iterable, List))
 
 
 def _with_else(f: Frame, node: Loop, steps: Iterable[Step]) -> Outcome:
@@ -85,6 +94,8 @@ class _Loop(Junction):
         self.carried = Carried(f.t, (node, f.call_site))
         self.exits: list[_Exit] = []
         self.body = Region()
+        self.head: Variables = {}  # at the start of an iteration
+        self.instruction: Instruction
 
     def lower(self, item: Any) -> Outcome:
         f, t, node, carried = self.f, self.t, self.node, self.carried

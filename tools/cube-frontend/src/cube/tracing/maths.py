@@ -42,7 +42,7 @@ def _elementwise(rule: Rule, arity: int, *names: str) -> None:
 
 
 def _spellings(name: str) -> tuple[str, ...]:
-    return f"cube.{name}", f"math.{name}", f"cmath.{name}", f"numpy.{_NUMPY_NAMES.get(name, name)}"
+    return f"cube.{name}", f"math.{name}", f"numpy.{_NUMPY_NAMES.get(name, name)}"
 
 
 def _float_op(op: str, t: Trace, *values: Any, **attributes: Any) -> Any:
@@ -54,6 +54,10 @@ def _float_op(op: str, t: Trace, *values: Any, **attributes: Any) -> Any:
     operands = [scalar(t, value, kind.scalar) for value in values]
     result = t(op, *operands, **attributes)
     return Number(result, kind.weak and result.scalar.is_float)
+
+
+def _complex_op(op: str, t: Trace, value: Any) -> Any:
+    return complex_numbers.unary(t, op, value)
 
 
 def _rounding(op: str, t: Trace, value: Any) -> Any:
@@ -158,14 +162,16 @@ _elementwise(_fmod, 2, "math.fmod")
 _elementwise(_sign, 1, "numpy.sign")
 _elementwise(_first_set, 1, "cube.find_first_set")
 _elementwise(_dp4a, 3, "cube.dp4a")
-_elementwise(_is_finite, 1, *_spellings("isfinite"))
+_elementwise(_is_finite, 1, *_spellings("isfinite"), "cmath.isfinite")
 _elementwise(partial(_clamp, "first"), 3, "cube.clamp")
 _elementwise(partial(_clamp, "spreads"), 3, "numpy.clip")
 _elementwise(partial(_scaled, 180 / math.pi), 1, *_spellings("degrees"), "numpy.rad2deg")
 _elementwise(partial(_scaled, math.pi / 180), 1, *_spellings("radians"), "numpy.deg2rad")
 _elementwise(partial(_float_op, "abs"), 1, "math.fabs", "numpy.fabs")
-_elementwise(lambda t, value: complex_numbers.unary(t, "conjugate", value), 1, "numpy.conjugate")
-_elementwise(lambda t, value: complex_numbers.unary(t, "angle", value), 1, "numpy.angle", "cmath.phase")
+for _op in ("sqrt", "exp", "log", "sin", "cos", "isnan", "isinf"):  # of a real number too, these work on a complex one
+    _elementwise(partial(_complex_op, _op), 1, f"cmath.{_op}")
+_elementwise(partial(_complex_op, "angle"), 1, "numpy.angle", "cmath.phase")
+_elementwise(complex_numbers.conjugate, 1, "numpy.conjugate")
 RULES["numpy.rint"] = RULES["cube.round"]
 RULES["cube.select"] = lambda t, condition, if_true, if_false: _select(t, condition, if_true, if_false)
 RULES["numpy.where"] = RULES["cube.select"]
@@ -211,7 +217,7 @@ RULES |= {f"builtins.{op}": partial(_python_extreme, op) for op in ("min", "max"
 def _bitcast(t: Trace, value: Any, dtype: Any) -> Any:
     kind = kind_in(t, dtype)
     if kind is None:
-        raise Refusal(f"cube.bitcast needs a type such as u32, not {describe(dtype)}")
+        raise Refusal("cube.bitcast needs a value and then a type", "write cube.bitcast(value, u32) or the like")
     if isinstance(value, Lanes) and not kind.lanes and kind.size == kind_of(value).part.size and not value.packed:
         return lanewise(lambda lane: bitcast(t, lane, kind), value)
     return bitcast(t, value, kind)
@@ -224,10 +230,13 @@ def widened(t: Trace, value: Any) -> Any:
     return value
 
 
-@implements("builtins.sum", "cube.sum", "numpy.sum")
+@implements("builtins.sum", "cube.sum")
 def _sum(t: Trace, values: Any, /, start: Any = None) -> Any:
     items = [widened(t, item) for item in ([] if start is None else [start]) + [*items_of(t, values)]]
     return reduce(partial(operators.binary, t, "add"), items if items[1:] else [0, *items])
+
+
+RULES["numpy.sum"] = lambda t, values, /: _sum(t, values)  # its second argument would be an axis
 
 
 @implements("math.prod")

@@ -1,17 +1,19 @@
 """Python's operators on any values: run now if all are known, else handed to the right rules."""
 
+import dataclasses
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from cube.tracing import arithmetic
+from cube.tracing import advice, arithmetic
 from cube.tracing.annotations import same_dtype
 from cube.tracing.arithmetic import MIRRORED, SYMBOLS
 from cube.tracing.conversions import as_index, as_number, lanewise
 from cube.tracing.iteration import items_of
 from cube.tracing.lifting import run_python
-from cube.tracing.records import class_member
+from cube.tracing.picking import picked
+from cube.tracing.records import special
 from cube.tracing.structure import as_choice, as_record
 from cube.tracing.trace import Trace, index_value
 from cube.tracing.values import (
@@ -20,15 +22,15 @@ from cube.tracing.values import (
     Complex,
     Lanes,
     List,
-    Method,
     Number,
+    Range,
     Record,
     Refusal,
     Spread,
     Staged,
+    Transient,
     View,
     describe,
-    field_names,
     is_static,
     plain,
 )
@@ -47,7 +49,7 @@ def binary(t: Trace, op: str, a: Any, b: Any) -> Any:
             raise Refusal("'@' is not supported in a kernel", "write cube.matrix.multiply_accumulate(a, b, c)")
         return lanewise(partial(binary, t, op), a, b)
     for this, name, other in (a, op, b), (b, MIRRORED.get(op) or f"r{op}", a):
-        if method := _method(t, this, name):
+        if method := special(t, this, name):
             return method.call(other)
     if op in ("add", "mul") and (result := _sequence_operator(t, op, a, b)) is not None:
         return result
@@ -61,8 +63,7 @@ def binary(t: Trace, op: str, a: Any, b: Any) -> Any:
     a, b = as_number(t, a), as_number(t, b)
     if isinstance(a, NUMERIC) and isinstance(b, NUMERIC):
         return arithmetic.binary(t, op, a, b)
-    fix = "a kernel works on one element at a time: index the array" if View in (type(a), type(b)) else ""
-    raise Refusal(f"there is no '{SYMBOLS[op]}' for {describe(a)} and {describe(b)}", fix)
+    raise Refusal(f"there is no '{SYMBOLS[op]}' for {describe(a)} and {describe(b)}", advice.for_operand(a, b))
 
 
 def _python(t: Trace, op: str, a: Any, b: Any) -> Any:
@@ -72,12 +73,6 @@ def _python(t: Trace, op: str, a: Any, b: Any) -> Any:
     t.guards.contents(a)
     t.guards.contents(b)
     return run_python(t, getattr(operator, f"__{op}__"), a, b)
-
-
-def _method(t: Trace, value: Any, name: str) -> Method | None:
-    cls = value.cls if isinstance(value, Record) else type(value)
-    found = class_member(t, cls, f"__{name}__", value) if field_names(cls) else None
-    return found if isinstance(found, Method) else None
 
 
 def _sequence_operator(t: Trace, op: str, a: Any, b: Any) -> Any:
@@ -102,16 +97,31 @@ def _equal(t: Trace, a: Any, b: Any) -> bool | Value:
         x, y = as_choice(a), as_choice(b)
         if x and y and x.members == y.members:
             return truth(t, t.index("eq", x.index, y.index))
-        a, b = as_number(t, a), as_number(t, b)
-        return isinstance(a, NUMERIC) and isinstance(b, NUMERIC) and truth(t, binary(t, "eq", a, b))
-    if isinstance(a, View) or isinstance(b, View):
-        if a is not None and b is not None:
-            raise Refusal("whole arrays cannot be compared", "a kernel works on one element at a time: index the array")
+        choice, other = (a, b) if isinstance(a, Choice) else (b, a)
+        if isinstance(choice.members[0], int):
+            return truth(t, binary(t, "eq", as_number(t, choice), other))
+        return _of_members(t, choice, lambda member: binary(t, "eq", member, other))
     left, right = (_members(t, value) for value in (a, b))
+    for value, other, members in (a, b, right), (b, a, left):
+        if other is not None and (isinstance(value, View) or _is_python_array(value)):
+            raise Refusal("whole arrays cannot be compared", advice.ONE_ELEMENT)
+        if (other is not None and isinstance(value, Transient)) or (isinstance(value, Lanes) and members):
+            raise Refusal(f"{describe(a)} and {describe(b)} cannot be compared")
+    if left and left[0] is not tuple and (method := special(t, a, "eq")):  # a dataclass's `!=` comes from it
+        return truth(t, method.call(b))
     if not left or not right or left[0] is not right[0] or len(left[1]) != len(right[1]):
         return False
     pairs = zip(left[1], right[1], strict=True)
     return combined(t, "and", (_all_equal(t, *pair) for pair in pairs))
+
+
+def _is_python_array(value: Any) -> bool:
+    return not isinstance(value, Staged | type) and hasattr(value, "ndim")
+
+
+def _of_members(t: Trace, choice: Choice, rule: Callable[[Any], Any]) -> bool | Value:
+    """The truth of what the rule gives for the chosen member of an enum."""
+    return truth(t, picked(t, [rule(member) for member in choice.members], choice.index))
 
 
 def _all_equal(t: Trace, a: Any, b: Any) -> bool | Value:
@@ -123,14 +133,16 @@ def _all_equal(t: Trace, a: Any, b: Any) -> bool | Value:
 def _members(t: Trace, value: Any) -> tuple[Any, tuple[Any, ...]] | None:
     """What must be the same for two aggregates to be equal, and their items."""
     if record := as_record(t, value):
-        return tuple if not record.cls or issubclass(record.cls, tuple) else record.cls, (*record.fields.values(),)
+        if not dataclasses.is_dataclass(record.cls):
+            return tuple, (*record.fields.values(),)
+        return record.cls, (*(record.fields[each.name] for each in dataclasses.fields(record.cls) if each.compare),)
     if isinstance(value, tuple | list | List):
         return tuple if isinstance(value, tuple) else list, items_of(t, value)
     return None
 
 
 def unary(t: Trace, op: str, value: Any) -> Any:
-    if method := _method(t, value, op):
+    if method := special(t, value, op):
         return method.call()
     if is_static(value):
         t.guards.contents(value)
@@ -152,7 +164,10 @@ def contains(t: Trace, container: Any, item: Any) -> bool | Value:
         if isinstance(container, tuple | list) and any(same_dtype(item, each) for each in container):
             return True
         return bool(run_python(t, operator.contains, container, plain(item)))
-    if isinstance(container, range) and container.step == 1 and isinstance(item, Number) and item.type.is_integer:
+    if method := special(t, container, "contains"):
+        return truth(t, method.call(item))
+    is_integer = isinstance(item, int) or (isinstance(item, Number) and item.type.is_integer)
+    if isinstance(container, range | Range) and container.step == 1 and is_integer:
         ends = binary(t, "le", container.start, item), binary(t, "lt", item, container.stop)
         return combined(t, "and", (truth(t, end) for end in ends))
     return combined(t, "or", (_all_equal(t, item, each) for each in items_of(t, container)))
@@ -171,9 +186,11 @@ def truth(t: Trace, value: Any) -> bool | Value:
         raise Refusal("a fragment is neither true nor false", "write cube.select(...), or use .elementwise(...)")
     if isinstance(value, View):
         raise Refusal("an array is neither true nor false", f"write `{value.name} is not None`, or test an element")
-    if method := _method(t, value, "bool"):
+    if method := special(t, value, "bool") or special(t, value, "len"):
         return truth(t, method.call())
-    if isinstance(value, Record | Choice):
+    if isinstance(value, Choice):
+        return all(value.members) or _of_members(t, value, bool)
+    if isinstance(value, Record):
         return True
     if isinstance(value, Staged):
         return bool(items_of(t, value))
@@ -185,7 +202,7 @@ def combined(t: Trace, op: str, truths: Iterable[bool | Value]) -> bool | Value:
     """All of them for "and", any for "or"."""
     result = index_value(op == "and")
     for each in truths:
-        result = t(op, result, each if isinstance(each, Value) else index_value(each))
+        result = t(op, result, as_flag(each))
     return bool(result.bits) if isinstance(result, Constant) else result
 
 
@@ -195,3 +212,7 @@ def negated(t: Trace, condition: bool | Value) -> bool | Value:
 
 def as_value(condition: bool | Value) -> bool | Number:
     return condition if isinstance(condition, bool) else Number(condition)
+
+
+def as_flag(condition: bool | Value) -> Value:
+    return index_value(condition) if isinstance(condition, bool) else condition

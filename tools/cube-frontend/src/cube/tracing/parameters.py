@@ -18,7 +18,7 @@ from cube.tracing.layouts import element_of, matched
 from cube.tracing.lifting import lift
 from cube.tracing.reshaping import as_vectors
 from cube.tracing.trace import Trace
-from cube.tracing.values import Index, Layout, Number, Record, Refusal, View, assemble, field_names
+from cube.tracing.values import NUMERIC, Index, Layout, Number, Record, Refusal, View, assemble, field_names
 from cube.types import Kind, Vector
 from cube_ir import ir
 from cube_ir.signature import Argument, ArrayArgument, ConstArgument, GroupArgument, NumberArgument
@@ -33,7 +33,11 @@ class Parameters:
         self.made: list[ir.Parameter] = []
 
     def bind(self, arguments: tuple[tuple[str, Argument], ...], annotations: dict[str, Any]) -> dict[Any, Any]:
-        # Arrays settle the type variables first, then typed numbers; Python's own numbers follow them.
+        self._settle_type_variables(arguments, annotations)
+        return {name: self._value(name, argument, annotations.get(name)) for name, argument in arguments}
+
+    def _settle_type_variables(self, arguments: tuple[tuple[str, Argument], ...], annotations: dict[str, Any]) -> None:
+        """Arrays settle them first, then typed numbers; Python's own numbers follow."""
         for name, argument in sorted(arguments, key=lambda pair: not isinstance(pair[1], ArrayArgument)):
             annotation = annotations.get(name)
             if isinstance(argument, ArrayArgument) and (tensor := as_tensor(annotation)):
@@ -43,14 +47,10 @@ class Parameters:
             elif isinstance(argument, NumberArgument) and not argument.python:
                 bind_variables(annotation, Kind(argument.type, complex=argument.complex), self.variables)
         for variable, chosen in self.variables.items():
-            if variable.__constraints__ and kind_in(self.t, chosen) not in [
-                kind_in(self.t, each) for each in variable.__constraints__
-            ]:
+            allowed = variable.__constraints__
+            if allowed and kind_in(self.t, chosen) not in [kind_in(self.t, each) for each in allowed]:
                 name = next(name for name, each in annotations.items() if variable.__name__ in repr(each))
-                raise TypeError(
-                    f"argument '{name}' must be of one of the types {variable.__constraints__}, not {chosen}"
-                )
-        return {name: self._value(name, argument, annotations.get(name)) for name, argument in arguments}
+                raise TypeError(f"argument '{name}' must be of one of the types {allowed}, not {chosen}")
 
     def _value(self, name: str, argument: Argument, annotation: Any) -> Any:
         try:
@@ -67,18 +67,19 @@ class Parameters:
             wanted = getattr(annotation, "__name__", annotation)
             raise TypeError(f"argument '{name}' must be {wanted}, but {refusal.message}") from None
 
-    def _constant(self, value: Any, annotation: Any) -> Any:
+    def _constant(self, given: Any, annotation: Any) -> Any:
         t = self.t
-        if value is None:
+        if given is None:
             return None
-        if not is_const(annotation):
-            is_class = isinstance(annotation, type) and annotation is not Any
-            if as_tensor(annotation) or kind_in(t, annotation) or (is_class and not isinstance(value, annotation)):
-                if not (isinstance(value, int) and kind_in(t, annotation)):
-                    raise Refusal(f"it is {value!r}")
-            return lift(t, value)
-        wanted = getattr(annotation, "element", None)
-        return annotated(t, lift(t, value), wanted) if kind_in(t, wanted) else lift(t, value)
+        wanted = getattr(annotation, "element", None) if is_const(annotation) else annotation
+        value = lift(t, given)
+        # A run-time parameter may be given a constant number too: by `--const`, or as a member of an `IntEnum`.
+        if kind_in(t, wanted) and (is_const(annotation) or isinstance(value, NUMERIC)):
+            return annotated(t, value, wanted)
+        other_class = isinstance(wanted, type) and wanted is not Any and not isinstance(given, wanted)
+        if not is_const(annotation) and (as_tensor(wanted) or kind_in(t, wanted) or other_class):
+            raise Refusal(f"it is {given!r}")
+        return value
 
     def scalar(self, name: str, type: Scalar) -> ir.Value:
         self.made.append(ir.Parameter(name, ir.Value(type, name)))
@@ -148,12 +149,13 @@ class Parameters:
             raise Refusal(f"it has rank {rank}")
 
         record = argument.element if isinstance(argument.element, ir.Record) else None
-        stored = U8 if record or not isinstance(element, Kind) or element.packed else element.scalar
+        stored = element.stored if isinstance(element, Kind) and not record else U8
         buffer = ir.Value(Buffer("global", stored), name)
         lanes = vector.lanes if vector else 1
-        promises = argument.unit_stride and rank > 0, argument.alignment
-        self.made.append(ir.Parameter(name, buffer, rank, "read_write", *promises, lanes, record, rows))
-        view = self._whole(self.made[-1], element)
+        parameter = ir.Parameter(name, buffer, rank, unit_stride=argument.unit_stride and rank > 0,
+                                 alignment=argument.alignment, lanes=lanes, record=record, one_vector=rows)  # fmt: skip
+        self.made.append(parameter)
+        view = self._whole(parameter, element)
         if not vector:
             return view
         if not rows:

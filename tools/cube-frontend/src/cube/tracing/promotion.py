@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cube.tracing import advice
 from cube.tracing.trace import Trace
 from cube.tracing.values import TYPED, Complex, Lanes, Number, Refusal, describe, kind_of, scalars
 from cube.types import Kind
@@ -17,7 +18,7 @@ def common(t: Trace, values: Sequence[Any], narrow: bool = False) -> Kind:
         return kind
     for value in values:
         if not isinstance(value, Number | int | float):
-            raise Refusal(f"a real number is needed here, not {describe(value)}")
+            raise Refusal(f"a real number is needed here, not {describe(value)}", advice.for_operand(value))
         if isinstance(value, Number) and value.type.is_float and value.type not in ARITHMETIC_FLOATS:
             raise Refusal(
                 f"{value.type} is only stored and converted; it has no arithmetic", "convert it with f32(...)"

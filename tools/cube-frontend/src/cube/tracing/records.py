@@ -21,17 +21,23 @@ from cube_ir.signature import MISSING
 def construct(t: Trace, cls: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Record:
     if not is_frozen(cls):
         raise Refusal(f"{cls.__name__} is a dataclass that is not frozen", "declare it with @dataclass(frozen=True)")
-    if hasattr(cls, "__post_init__"):
-        raise Refusal(f"'__post_init__', which {cls.__name__} has, is not supported in a kernel")
+    _refuse_constructors(cls)
     try:
         bound = inspect.signature(cls).bind(*args, **kwargs)
     except TypeError as error:
         raise Refusal(f"{cls.__name__}: {error}") from None
     given = bound.arguments
-    return with_fields(t, cls, {name: given.get(name, MISSING) for name in field_names(cls) or ()})
+    return _with_fields(t, cls, {name: given.get(name, MISSING) for name in field_names(cls) or ()})
 
 
-def with_fields(t: Trace, cls: Any, given: dict[str, Any]) -> Record:
+def _refuse_constructors(cls: Any) -> None:
+    for name in "__new__", "__init__", "__post_init__":
+        if isinstance(found := getattr(cls, name, None), FunctionType) and not _is_generated(found):
+            fix = "compute the fields in a helper or a static method"
+            raise Refusal(f"'{name}', which {cls.__name__} has, is not supported in a kernel", fix)
+
+
+def _with_fields(t: Trace, cls: Any, given: dict[str, Any]) -> Record:
     types = field_annotations(cls, scope_of(t.frame.source)) if cls else {}
     fields = {}
     for name, value in given.items():
@@ -52,7 +58,16 @@ def _default(t: Trace, cls: Any, name: str) -> Any:
 def replace(t: Trace, record: Record, /, **changes: Any) -> Record:
     if unknown := changes.keys() - record.fields.keys():
         raise Refusal(f"the record has no field '{min(unknown)}'")
-    return with_fields(t, record.cls, record.fields | changes)
+    if dataclasses.is_dataclass(record.cls):  # a named tuple's `_replace` runs none
+        _refuse_constructors(record.cls)
+    return _with_fields(t, record.cls, record.fields | changes)
+
+
+def special(t: Trace, value: Any, name: str) -> Method | None:
+    """A record's own `__name__` method, whether the record was made in the kernel or outside."""
+    cls = value.cls if isinstance(value, Record) else type(value)
+    found = class_member(t, cls, f"__{name}__", value) if field_names(cls) else None
+    return found if isinstance(found, Method) else None
 
 
 def class_member(t: Trace, cls: Any, name: str, instance: Any = None) -> Any:

@@ -109,7 +109,7 @@ def _resized(t: Trace, view: View, unit: int, problem: str) -> View:
         for each in scaled:
             bits = op("or", bits, each)
         t.require(op("eq", op("and", bits, ratio - 1), 0), f"{problem}: it is unaligned, or leaves a remainder")
-        t.alignments[view.buffer] = max(unit, t.alignments.get(view.buffer, 0))
+        t.align(view.buffer, unit)
         scaled = [op("shr", each, ratio.bit_length() - 1) for each in scaled]
     return replace(view, unit=unit, offset=scaled[0], shape=(*view.shape[:-1], scaled[1]), strides=(*scaled[2:], 1))
 

@@ -16,7 +16,7 @@ from cube.tracing.iteration import items_of
 from cube.tracing.joins import BREAK, CONTINUE, RESULT, Outcome
 from cube.tracing.operators import as_value, combined, truth
 from cube.tracing.printing import message_of
-from cube.tracing.values import List, Number, Record, Refusal
+from cube.tracing.values import Lanes, List, Number, Record, Refusal
 from cube_ir.ir import Value
 from cube_ir.types import BOOL
 
@@ -118,7 +118,7 @@ def _matches(f: Frame, pattern: ast.pattern, subject: Any) -> bool | Value:
         case ast.MatchSequence(patterns):
             if stars := [each for each in patterns if isinstance(each, ast.MatchStar)]:
                 raise unsupported(stars[0])
-            items = items_of(t, subject) if isinstance(subject, tuple | list | List | Record) else None
+            items = items_of(t, subject) if isinstance(subject, tuple | list | List | Lanes | Record) else None
             if items is None or len(items) != len(patterns):
                 return False
             return combined(t, "and", map(partial(_matches, f), patterns, items))

@@ -102,4 +102,5 @@ def cannot_join(a: Any, b: Any) -> Refusal:
         return Refusal("the length of a list or tuple cannot depend on run-time control flow", "use cube.local(...)")
     if describe(a) == describe(b) or (isinstance(a, type) and isinstance(b, type)):
         return Refusal(f"{describe(a)} exists only at compile time, so it cannot be chosen at run time")
-    return Refusal(f"no type holds both {describe(a)} and {describe(b)}")
+    fix = "give it a value on every path, such as -1 or math.inf in place of None" if a is None or b is None else ""
+    return Refusal(f"no type holds both {describe(a)} and {describe(b)}", fix)

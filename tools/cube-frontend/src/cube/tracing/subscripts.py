@@ -2,16 +2,18 @@
 
 import ast
 import operator
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from cube.tracing.attributes import attribute
 from cube.tracing.frame import Frame, lowers
-from cube.tracing.iteration import check_choices, items_of, picked, position_in
+from cube.tracing.iteration import items_of
 from cube.tracing.lifting import lift, run_python, to_python
-from cube.tracing.records import class_member
+from cube.tracing.picking import check_choices, picked, position_in
+from cube.tracing.records import special
 from cube.tracing.trace import Trace
-from cube.tracing.values import Lanes, List, Method, Number, Record, Refusal, Staged, View, describe, plain
+from cube.tracing.values import Lanes, List, Number, Record, Refusal, Staged, View, describe, plain
 from cube.tracing.views import Element, FromEnd, checked, load, resolved, subscript
 from cube.types import Kind
 from cube_ir.signature import MISSING
@@ -51,7 +53,7 @@ def key_of(f: Frame, node: ast.expr) -> Any:
     return f.lower(node)
 
 
-def indexable(t: Trace, base: Any, key: Any) -> Any:
+def _indexable(t: Trace, base: Any, key: Any) -> Any:
     """An element that is a vector stays in memory when one lane of it is wanted."""
     if not isinstance(base, Element):
         return base
@@ -64,21 +66,25 @@ def indexable(t: Trace, base: Any, key: Any) -> Any:
 def item(t: Trace, base: Any, key: Any, name: str) -> Any:
     if isinstance(key, str) and isinstance(base, View | Element | Record):
         return attribute(t, base, key)  # NumPy's spelling of a field
-    base = indexable(t, base, key)
+    base = _indexable(t, base, key)
     if isinstance(base, View):
         return subscript(t, base, key)
-    if isinstance(base, Record) and isinstance(method := class_member(t, base.cls, "__getitem__", base), Method):
+    indices = key if type(key) is tuple else (key,)
+    is_known = not any(isinstance(plain(index), Number) for index in indices)
+    if (isinstance(base, Record) or not is_known) and (method := special(t, base, "getitem")):
         return method.call(key)
     if isinstance(base, Staged | int | float) or type(base) is tuple:
         return _positional(t, base, key, name)
-    indices = key if type(key) is tuple else (key,)
-    if not any(isinstance(plain(index), Number) for index in indices):
+    if is_known:
         key = _known_key(t, key)
         is_fixed = isinstance(base, type | str | bytes | range | tuple)
         found = MISSING if is_fixed else run_python(t, t.guards.item, base, key)
         return run_python(t, operator.getitem, base, key) if found is MISSING else found
-    if isinstance(base, dict):
+    if isinstance(base, Mapping):
         raise Refusal("a dict's key must be known at compile time", "use `match`, or a tuple")
+    if not isinstance(base, Sequence) and not hasattr(base, "flat"):
+        fix = "pass it to the kernel as an array, or make a tuple of it"
+        raise Refusal(f"'{name}', a {describe(base)}, cannot take a run-time index", fix)
     return _table_entry(t, base, indices, name)
 
 

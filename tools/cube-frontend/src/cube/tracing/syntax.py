@@ -1,6 +1,7 @@
 """Finds a function's syntax tree, and refuses the Python that kernels do not have."""
 
 import ast
+import inspect
 import warnings
 from functools import lru_cache
 from typing import Any
@@ -80,7 +81,7 @@ def definition_of(source: Source, caller: Location | None = None) -> Definition:
     where = Location(format.unicode(code.co_filename), code.co_firstlineno, caller=caller)
     if code.co_name == "<lambda>":
         raise CompileError(Diagnostic("a 'lambda' cannot be a kernel or a helper", where, fix="write it with def"))
-    if code.co_flags & 0x280:  # a coroutine or an asynchronous generator
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise CompileError(Diagnostic("'async def' is not supported in a kernel", where, fix="write it with def"))
     if text:
         message = f"the source of '{code.co_name}' has changed since Python loaded it"
@@ -93,14 +94,14 @@ def definition_of(source: Source, caller: Location | None = None) -> Definition:
 
 @lru_cache(maxsize=512)
 def _definition(text: str, file: str, name: str, line: int) -> Definition | None:
-    lines, functions = _parse(text)
+    lines, functions = _parse(text, file)
     node = functions.get((name, line))
     return Definition(node, file, lines) if node else None
 
 
 @lru_cache(maxsize=16)
-def _parse(text: str) -> tuple[list[str], dict[tuple[str, int], ast.FunctionDef]]:
-    """The lines, and the functions by name and first line."""
+def _parse(text: str, file: str) -> tuple[list[str], dict[tuple[str, int], ast.FunctionDef]]:
+    """The lines, and the functions by name and first line. A `Definition` edits its tree, so no files share one."""
     text = text.removeprefix("\ufeff")
     try:
         with warnings.catch_warnings(action="ignore"):  # Python gave them when it loaded the file

@@ -43,7 +43,7 @@ class Trace(Builder):
         self.prelude = Region()  # allocations, shapes and positions, which stand before everything else
         self.positions: dict[str, Index] = {}
         self.extent: list[Number] = []  # of `k.over`
-        self.alignments: dict[Value, int] = {}  # what reinterpreting views need of buffers
+        self.alignments: dict[Value, int] = {}  # by buffer; see `align`
         self.last_checks: set[Callable[[Kernel], None]] = set()  # what only the finished kernel can be asked
         self.plane_dim = 0
         self.target = ""  # if the kernel has asked about it
@@ -174,6 +174,10 @@ class Trace(Builder):
         if index_value(condition) == FALSE:
             raise Refusal(message, fix)
         self.check(condition, "value", message)
+
+    def align(self, buffer: Value, alignment: int) -> None:
+        """Raises the alignment of a shared or local array, or demands it of an argument."""
+        self.alignments[buffer] = max(alignment, self.alignments.get(buffer, 0))
 
     def observe_cube(self, what: str) -> None:
         if self.signature.over:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import enum
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cube.types import Kind
+from cube.intrinsics import Intrinsic
+from cube.kernels import Func
+from cube.types import Alias, Kind
 from cube_ir.ir import Constant, Value
 from cube_ir.types import F32, F64, Scalar
 
@@ -21,12 +23,6 @@ class Refusal(Exception):
         super().__init__(message)
         self.message = message
         self.fix = fix
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    import difflib
-
-    return "".join(f"did you mean '{close}'?" for close in difflib.get_close_matches(name, [*known], 1))
 
 
 class Staged:
@@ -87,6 +83,7 @@ class List(Staged):
 
     initial: tuple[Any, ...]
     born: int
+    chosen: tuple[Number, tuple[List, ...]] | None = None  # the run-time index that gave it, and the lists it indexed
 
     def items(self, variables: Variables) -> tuple[Any, ...]:
         current: tuple[Any, ...] = variables.get(self, self.initial)
@@ -259,4 +256,8 @@ def describe(value: Any) -> str:
             return "None"
         case type():
             return f"the type {value.__name__}"
+        case Alias():
+            return f"the type {value}"
+        case Intrinsic() | Func():
+            return f"the function '{value.__name__}'"
     return type(value).__name__

@@ -11,7 +11,7 @@ from cube.tracing.trace import Trace, index_value
 from cube.tracing.values import Index, Layout, Record, Refusal, Repeated, Transient, View, assemble, describe
 from cube.types import Kind
 from cube_ir.ir import Value, constant
-from cube_ir.types import U8, Scalar
+from cube_ir.types import Scalar
 
 
 class FromEnd(int):
@@ -25,9 +25,13 @@ class Element(Transient):
     view: View
 
 
+def index_along(t: Trace, index: Any, extent: Index) -> Any:
+    return t.index("add", extent, int(index)) if isinstance(index, FromEnd) else as_index(t, index, "an index")
+
+
 def checked(t: Trace, index: Any, extent: Index, name: str, axis: int) -> tuple[Index, Any]:
     """The index as an `int` and, with `bounds="masked"`, whether it is in range."""
-    at = t.index("add", extent, int(index)) if isinstance(index, FromEnd) else as_index(t, index, "an index")
+    at = index_along(t, index, extent)
     if t.options.bounds == "masked":
         return at, t.index("and", t.index("le", 0, at), t.index("lt", at, extent))
     if t.options.bounds == "checked" and not (isinstance(at, int) and isinstance(extent, int) and 0 <= at < extent):
@@ -145,7 +149,7 @@ def load(t: Trace, view: View) -> Any:
     if isinstance(kind, Layout):
         fields = _members(t, view, kind)
         return Record(kind.cls, {name: each if each.shape else load(t, each) for name, each in fields.items()})
-    type, where = U8 if kind.packed else kind.scalar, places(t, view, kind)
+    type, where = kind.stored, places(t, view, kind)
     values = masked(t, view, [type] * len(where), lambda: [t("load", view.buffer, at, type=type) for at in where])
     return assemble(kind, unpack(t, values[0]) if kind.packed else values)
 

@@ -43,7 +43,7 @@ class Form(NamedTuple):
         return {"use": "accumulator" if self.use == COLUMN else self.use, "rows": rows, "cols": cols}
 
     def share(self, t: Trace) -> int:
-        """Of a unit's share."""
+        """The number of elements that each unit holds."""
         count = share(*self.padded, t.plane_dim)
         if count > MOST_SHARE:
             raise Refusal(f"a {self} has {count} elements in each unit, and the limit is {MOST_SHARE}",

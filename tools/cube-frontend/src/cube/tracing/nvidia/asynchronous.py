@@ -5,7 +5,7 @@ from typing import Any
 
 from cube.tracing.conversions import as_index
 from cube.tracing.library import RULES, implements
-from cube.tracing.nvidia.operands import align, array_in, dense_shape, emit, known, run_at, start_of, word
+from cube.tracing.nvidia.operands import array_in, dense_shape, emit, known, run_at, start_of, word
 from cube.tracing.nvidia.registers import SWIZZLES
 from cube.tracing.trace import Trace
 from cube.tracing.values import Number, Refusal, View
@@ -44,26 +44,34 @@ def _barrier(t: Trace, barriers: Any, index: Any) -> list[Value]:
     return run_at(t, view, index)
 
 
-def _mbarrier(t: Trace, op: str, barriers: Any, index: Any, **numbers: Any) -> None:
-    emit(t, op, [*_barrier(t, barriers, index), *(word(t, value, f"`{name}`") for name, value in numbers.items())])
+@implements("cube.barrier.init")
+def _init(t: Trace, barriers: Any, index: Any, count: Any) -> None:
+    emit(t, "mbarrier_init", [*_barrier(t, barriers, index), word(t, count, "`count`")])
 
 
-RULES |= {
-    "cube.barrier.init": lambda t, barriers, index, count: _mbarrier(t, "mbarrier_init", barriers, index, count=count),
-    "cube.barrier.arrive": lambda t, barriers, index, expect=0: _mbarrier(
-        t, "mbarrier_arrive", barriers, index, expect=expect
-    ),
-    "cube.barrier.arrive_at": lambda t, barriers, index, rank: _mbarrier(
-        t, "mbarrier_arrive_at", barriers, index, rank=rank
-    ),
-    "cube.barrier.expect": lambda t, barriers, index, bytes: _mbarrier(
-        t, "mbarrier_expect", barriers, index, bytes=bytes
-    ),
-    "cube.barrier.wait": lambda t, barriers, index, parity: _mbarrier(
-        t, "mbarrier_wait", barriers, index, parity=parity
-    ),
-    "cube.barrier.track_cp_async": lambda t, barriers, index: _mbarrier(t, "mbarrier_track_cp_async", barriers, index),
-}
+@implements("cube.barrier.arrive")
+def _arrive(t: Trace, barriers: Any, index: Any, expect: Any = 0) -> None:
+    emit(t, "mbarrier_arrive", [*_barrier(t, barriers, index), word(t, expect, "`expect`")])
+
+
+@implements("cube.barrier.arrive_at")
+def _arrive_at(t: Trace, barriers: Any, index: Any, rank: Any) -> None:
+    emit(t, "mbarrier_arrive_at", [*_barrier(t, barriers, index), word(t, rank, "`rank`")])
+
+
+@implements("cube.barrier.expect")
+def _expect(t: Trace, barriers: Any, index: Any, bytes: Any) -> None:
+    emit(t, "mbarrier_expect", [*_barrier(t, barriers, index), word(t, bytes, "`bytes`")])
+
+
+@implements("cube.barrier.wait")
+def _wait(t: Trace, barriers: Any, index: Any, parity: Any) -> None:
+    emit(t, "mbarrier_wait", [*_barrier(t, barriers, index), word(t, parity, "`parity`")])
+
+
+@implements("cube.barrier.track_cp_async")
+def _track(t: Trace, barriers: Any, index: Any) -> None:
+    emit(t, "mbarrier_track_cp_async", _barrier(t, barriers, index))
 
 
 @implements("cube.barrier.cp_async")
@@ -74,7 +82,7 @@ def _cp_async(t: Trace, target: Any, at: Any, source: Any, index: Any, count: An
     if size not in (4, 8, 16):
         raise Refusal(f"cp_async copies 4, 8 or 16 bytes, not {size}")
     valid = count if valid is None else t.index("max", t.index("min", as_index(t, valid, "`valid`"), count), 0)
-    align(t, source, size)
+    t.align(source.buffer, size)
     operands = [*run_at(t, source, index, valid), *run_at(t, target, at, count)]
     emit(t, "cp_async", [*operands, word(t, t.index("mul", valid, source.unit), "`valid`")], bytes=size)
 
@@ -111,8 +119,8 @@ def _copy(
     if len(corner) != rank:
         raise Refusal(f"'{array.name}' has rank {rank}, but the corner has {len(corner)} coordinates")
     shape = dense_shape(t, tile, "the tile of a TMA copy")
-    align(t, array, CHUNK)
-    align(t, tile, max(TMA_ALIGNMENT, tile_alignment(swizzle)))
+    t.align(array.buffer, CHUNK)
+    t.align(tile.buffer, max(TMA_ALIGNMENT, tile_alignment(swizzle)))
     attributes = {"box": (1,) * (rank - len(shape)) + shape, "swizzle": swizzle}
     return [array.buffer, *start_of(t, tile)], [word(t, each, "a coordinate") for each in corner], attributes
 

@@ -8,7 +8,7 @@ from cube.tracing.reshaping import packed_strides
 from cube.tracing.topology import plane_dim
 from cube.tracing.trace import Trace, index_value
 from cube.tracing.values import Index, Refusal, View, describe, plain
-from cube.tracing.views import FromEnd
+from cube.tracing.views import index_along
 from cube.types import Kind
 from cube_ir.diagnostics import CompileError, Diagnostic
 from cube_ir.ir import Kernel, Value
@@ -77,10 +77,7 @@ def run_at(t: Trace, view: View, index: Any, count: Index = 1) -> list[Value]:
         raise Refusal(f"'{view.name}' has rank {len(view.shape)}, but {len(indices)} indices are given")
     if count != 1 and view.strides[-1] != 1:
         raise Refusal(f"the last axis of '{view.name}' must be contiguous here", "pass a contiguous copy")
-    places = [
-        t.index("add", extent, int(at)) if isinstance(at, FromEnd) else as_index(t, at, "an index")
-        for at, extent in zip(indices, view.shape, strict=True)
-    ]
+    places = [index_along(t, at, extent) for at, extent in zip(indices, view.shape, strict=True)]
 
     def check() -> None:
         # A run must be aligned to its length, so in a row of whole runs its first element speaks for the rest.
@@ -105,8 +102,3 @@ def dense_shape(t: Trace, view: View, what: str) -> tuple[int, ...]:
         fix = "give the array one more axis, and index that"
         raise Refusal(f"{what} must be contiguous, with a shape that is known at compile time", fix)
     return shape
-
-
-def align(t: Trace, view: View, alignment: int) -> None:
-    """Raises a shared array's alignment, or demands it of an argument."""
-    t.alignments[view.buffer] = max(alignment, t.alignments.get(view.buffer, 0))

@@ -9,9 +9,9 @@ from cube.tracing.annotations import class_of, kind_in
 from cube.tracing.conversions import as_index, scalar
 from cube.tracing.iteration import items_of
 from cube.tracing.library import RULES, implements
-from cube.tracing.nvidia.operands import align, array_in, dense_shape, emit, known, note_use, run_at, start_of
-from cube.tracing.operators import truth
-from cube.tracing.trace import Trace, index_value
+from cube.tracing.nvidia.operands import array_in, dense_shape, emit, known, note_use, run_at, start_of
+from cube.tracing.operators import as_flag, truth
+from cube.tracing.trace import Trace
 from cube.tracing.values import Index, Lanes, Number, Record, Refusal, View, describe
 from cube.types import Kind
 from cube_ir.ir import Value
@@ -154,7 +154,7 @@ def _descriptor(t: Trace, tile: Any, swizzle: Any, major: Any = "k", leading: An
         raise Refusal("this descriptor needs `leading`" + " and `stride`" * (not swizzle), "docs/hopper.md has a table")
     if (leading, stride) == (None, None) and view.strides[-2:] != (swizzle // view.unit, 1):
         raise Refusal(f"the rows of this tile must have {swizzle} bytes, as its swizzle has", "or give `stride`")
-    align(t, view, layouts.tile_alignment(swizzle))
+    t.align(view.buffer, layouts.tile_alignment(swizzle))
     offsets = {"leading": CHUNK if leading is None else leading, "stride": 8 * swizzle if stride is None else stride}
     offsets = {name: known(offset, f"`{name}`") for name, offset in offsets.items()}
     (bits,) = emit(t, "wgmma_descriptor", start_of(t, view), [U64], swizzle=swizzle, **offsets)
@@ -193,8 +193,7 @@ def _wgmma(t: Trace, accumulator: Any, a: Any, b: Any, accumulate: Any = True) -
         if len(elements) * type.size != CHUNK:
             raise Refusal(f"a unit has 16 bytes of A, not {len(elements)} of {type}")
         of_a = type, forms.pack(t, elements, type.bits), "k"
-    adds = truth(t, accumulate)
-    operands = [view.buffer, adds if isinstance(adds, Value) else index_value(adds), *of_b[1], *of_a[1]]
+    operands = [view.buffer, as_flag(truth(t, accumulate)), *of_b[1], *of_a[1]]
     emit(
         t, "wgmma", operands, first=first, n=2 * count, a=of_a[0].name, b=of_b[0].name, a_major=of_a[2], b_major=of_b[2]
     )
