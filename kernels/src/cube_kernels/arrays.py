@@ -15,8 +15,8 @@ import cube
 from cube import bf16, current_device, e4m3, e5m2, f16, f32, f64, i8, i16, i32, i64
 
 Shape = tuple[int, ...]
-#: An array's library, dtype, shape and device. A plain tuple, for each call makes one to look up its plan.
-Description = tuple["Library", Any, Shape, Any]
+#: An array's library, dtype, shape, strides and device. A plain tuple, for each call makes one to look up its plan.
+Description = tuple["Library", Any, Shape, Shape, Any]
 
 FLOATS = (f16, bf16, f32, f64)
 NUMBERS = (*FLOATS, i8, i16, i32, i64)
@@ -51,6 +51,7 @@ class Library:
     """NumPy, and the ways that the others share with it."""
 
     name = "NumPy"
+    strides_in_bytes = True
 
     def check(self, name: str, array: Any) -> None:
         """Refuses an array that is of this library and still cannot be used."""
@@ -61,7 +62,7 @@ class Library:
     def describe(self, array: Any, name: str) -> Description:
         if isinstance(array, numpy.ma.MaskedArray):
             raise TypeError(f"'{name}' is a masked array, and its mask would be ignored; pass its .filled()")
-        return self, array.dtype, array.shape, current_device()
+        return self, array.dtype, array.shape, array.strides, current_device()
 
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         return partial(numpy.empty, shape, dtype)
@@ -137,7 +138,7 @@ class _CuPy(Library):
         return False
 
     def describe(self, array: Any, name: str) -> Description:
-        return self, array.dtype, array.shape, array.device.id
+        return self, array.dtype, array.shape, array.strides, array.device.id
 
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         cupy = sys.modules["cupy"]
@@ -167,6 +168,7 @@ class _CuPy(Library):
 
 class _PyTorch(Library):
     name = "PyTorch"
+    strides_in_bytes = False
 
     def check(self, name: str, array: Any) -> None:
         torch, forward = sys.modules["torch"], sys.modules["torch.autograd.forward_ad"]
@@ -182,7 +184,7 @@ class _PyTorch(Library):
     def describe(self, array: Any, name: str) -> Description:
         if array.requires_grad or sys.modules["torch.autograd.forward_ad"]._current_level >= 0:
             self.check(name, array)
-        return self, array.dtype, array.shape, current_device() if array.is_cpu else array.device
+        return self, array.dtype, array.shape, array.stride(), current_device() if array.is_cpu else array.device
 
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         # The quickest way: PyTorch is slow to read keywords, and a tuple of sizes.
@@ -237,7 +239,7 @@ def library_of(array: Any, name: str = "x") -> Library:
 def describe(array: Any, name: str = "x") -> Description:
     """All that a plan may depend on. Refuses what is no array, and a tensor that wants its gradient."""
     if type(array) is _NDARRAY:
-        return NUMPY, array.dtype, array.shape, current_device()
+        return NUMPY, array.dtype, array.shape, array.strides, current_device()
     return (_LIBRARIES.get(type(array)) or library_of(array, name)).describe(array, name)
 
 

@@ -5,11 +5,16 @@ A kernel that is written in terms of a `Team` does both.
 """
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import cube
-from cube_kernels.arrays import Shape, ceil_div, checked_axis, power_of_two
+from cube_kernels.arrays import ceil_div, checked_axis, power_of_two
 from cube_kernels.collective import cube_reduce, cube_scan
+from cube_kernels.copying import at_flat, copier, index_of
+from cube_kernels.operands import Axes, Operand, viewing
+from cube_kernels.plans import Plan, plan
 
 _SHORT = 16  # lines up to this long are unrolled, one for each unit
 _FEW_ROUNDS = 8  # and so are lines that a cube covers in this many steps
@@ -21,9 +26,10 @@ _BATCH = 8  # steps between the barriers of units that each have a line
 
 
 class Team(NamedTuple):
-    """The units that share a line. Its arrays are a line, (lines, length) or (outer, length, lines side by side)."""
+    """The units that share a line. Its arrays have any outer axes, then the line's, and perhaps an inner one."""
 
     together: bool
+    has_inner: bool  # along which the lines lie side by side
     rounds: int = 0  # the steps in which the team covers a line, if they are few enough to unroll
     span: int = 0  # the length of a part, if lines are cut into parts that each have a team
 
@@ -35,23 +41,36 @@ class Team(NamedTuple):
     def rank(self) -> Any:
         return cube.UNIT_POS if self.together else 0
 
-    def parts(self, array: Any) -> Any:
-        return ceil_div(array.shape[min(array.ndim - 1, 1)], self.span) if self.span else 1
+    def axis(self, array: Any) -> Any:
+        return array.ndim - 1 - self.has_inner
 
     def place(self, array: Any) -> Any:
-        """Where this team works: the outer index, the inner one, and which of the line's parts."""
-        rest, part = divmod(cube.CUBE_POS, self.parts(array)) if self.span else (cube.CUBE_POS, 0)
+        """Where this team works: the flat outer index, the inner one, and which part of the line."""
+        rest, part = cube.CUBE_POS, 0
+        if self.span:
+            rest, part = divmod(rest, ceil_div(array.shape[self.axis(array)], self.span))
         width, own = (1, 0) if self.together else (cube.CUBE_DIM, cube.UNIT_POS)
-        if array.ndim < 3:
+        if not self.has_inner:
             return rest * width + own, 0, part
-        outer, block = divmod(rest, ceil_div(array.shape[2], width))
+        outer, block = divmod(rest, ceil_div(array.shape[-1], width)) if array.ndim > 2 else (0, rest)
         return outer, block * width + own, part
 
     def is_idle(self, array: Any, outer: Any, inner: Any) -> Any:
-        return not self.together and (outer >= len(array) if array.ndim == 2 else inner >= array.shape[2])
+        if self.together:
+            return False
+        return inner >= array.shape[-1] if self.has_inner else outer >= math.prod(array.shape[:-1])
 
     def line(self, array: Any, outer: Any, inner: Any) -> Any:
-        return array if array.ndim == 1 else array[outer] if array.ndim == 2 else array[outer, :, inner]
+        lines = at_flat(array, outer, self.axis(array))
+        return lines[:, inner] if self.has_inner else lines
+
+    def put(self, out: Any, outer: Any, inner: Any, part: Any, value: Any) -> Any:
+        """Writes the result of a part. If lines are whole, `out` lacks their axis."""
+        if self.rank == 0:
+            if self.span:
+                self.line(out, outer, inner)[part] = value
+            else:
+                out[index_of(out, outer, out.ndim - self.has_inner) + ((inner,) if self.has_inner else ())] = value
 
     def extent(self, line: Any, part: Any) -> Any:
         """Where a part of a line starts and stops."""
@@ -104,44 +123,93 @@ class Team(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """A launch over an array's lines."""
+    """A launch over an array's lines. Each group of the array's axes is one axis of the kernel's."""
 
-    outer: int
+    outer: list[Axes]
+    along: Axes
+    inner: Axes
+    lines: int
     length: int
-    inner: int
     grid: tuple[int, int]
     team: Team
-
-    @property
-    def shape(self) -> Shape:
-        """The array as the kernel takes it."""
-        return self.with_length(self.length)
 
     @property
     def parts(self) -> int:
         return int(ceil_div(self.length, self.team.span)) if self.team.span else 1
 
-    def with_length(self, length: int) -> Shape:
-        if self.inner != 1:
-            return self.outer, length, self.inner
-        return (length,) if self.outer == 1 and self.team.together else (self.outer, length)
+    def of(self, array: Operand) -> Operand:
+        """An array with these lines, as the kernel takes it."""
+        return array.grouped([*self.outer, self.along, *([self.inner] if self.inner else [])])
+
+    def results_in(self, array: Operand, dropped: Axes) -> Operand:
+        """An array with one element for each line, as the kernel takes it. It lacks the axes that were `dropped`."""
+        groups = [*self.outer, *([self.inner] if self.inner else [])]
+        return array.grouped([[axis - sum(each < axis for each in dropped) for axis in group] for group in groups])
+
+    def each_part(self, x: Operand, element: Any) -> Operand:
+        """An array with one element for each part of each line."""
+        sizes = dict.fromkeys(self.along, 1) | {self.along[0]: self.parts}
+        return x.like(tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape)), element)
 
 
-def lines_along(shape: Shape, axis: int, on_cpu: bool, in_parts: bool = False) -> Lines:
-    shape = shape or (1,)  # as in PyTorch, an array without axes is a line of one element
-    axis = checked_axis(axis, len(shape))
-    return lines_of(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), on_cpu, in_parts)
+def lines_along(x: Operand, along: Axes, in_parts: bool = False) -> Lines:
+    """The other axes are walked in the order of their strides, and merged where a row-major array's could be too."""
+    groups: list[list[int]] = []
+    for before, axis in pairwise([-1, *x.long_axes()]):
+        if axis in along:
+            continue
+        if groups and groups[-1][-1] == before and x.merges(before, axis):
+            groups[-1].append(axis)
+        else:
+            groups.append([axis])
+    groups.sort(key=lambda group: -abs(x.strides[group[-1]]))
+    step = min((abs(x.strides[axis]) for axis in along if x.shape[axis] != 1), default=0)
+    inner = groups.pop() if groups and 0 < abs(x.strides[groups[-1][-1]]) < step else []
+    return lines_in_groups(x, [*groups], along, inner, in_parts)
 
 
-def lines_of(outer: int, length: int, inner: int, on_cpu: bool, in_parts: bool = False) -> Lines:
-    together = length > _SHORT and inner < _NARROW
+def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in_parts: bool = False) -> Lines:
+    outer = math.prod(x.shape[axis] for group in groups for axis in group)
+    length, beside = (math.prod(x.shape[axis] for axis in axes) for axes in (along, inner))
+    together = length > _SHORT and beside < _NARROW
     if together:
-        units, span = 32 if on_cpu else power_of_two(length // 8, 32, 512), _PART
-        cubes, rounds = outer * inner, ceil_div(length, units) if length <= _FEW_ROUNDS * units else 0
+        units, span = 32 if x.on_cpu else power_of_two(length // 8, 32, 512), _PART
+        cubes, rounds = outer * beside, ceil_div(length, units) if length <= _FEW_ROUNDS * units else 0
     else:
-        units, span = 256 if inner == 1 else 64 if inner <= 128 else 512 if on_cpu else 256, _COLUMN_PART
-        cubes = ceil_div(outer, units) if inner == 1 else outer * ceil_div(inner, units)
-        rounds = length if inner == 1 else 0
-    if not in_parts or length <= span:
-        return Lines(outer, length, inner, (cubes, units), Team(together, rounds))
-    return Lines(outer, length, inner, (cubes * ceil_div(length, span), units), Team(together, span=span))
+        units, span = 256 if not inner else 64 if beside <= 128 else 512 if x.on_cpu else 256, _COLUMN_PART
+        cubes = outer * ceil_div(beside, units) if inner else ceil_div(outer, units)
+        rounds = length if length <= _SHORT else 0
+    team = Team(together, bool(inner), rounds)
+    if in_parts and length > span:
+        team, cubes = Team(together, bool(inner), span=span), cubes * ceil_div(length, span)
+    return Lines(groups, along, inner, outer * beside, length, (cubes, units), team)
+
+
+def line_for_line(x: Operand, along: Axes, others: list[Operand | None], result: Operand,
+                  launcher: Callable[[Operand, Lines], tuple[Any, ...]], in_parts: bool = False) -> Plan:  # fmt: skip
+    """The plan of a function that makes each line of `result` from one of `x`, and can work in place.
+
+    `launcher(x, lines)` gives the step and then its constants. If `x` lies across the result in memory, or no stride
+    describes its lines, it is first copied into the result.
+    """
+    long, ordered = x.long_axes(), result.like(x.shape)
+    crossed = any(0 < abs(x.strides[axis]) < abs(x.strides[long[-1]]) for axis in long)
+    broken = not all(x.merges(*pair) for pair in pairwise(axis for axis in long if axis in along))
+    source = ordered if crossed or broken else x
+    lines, result = lines_along(source, along, in_parts), result.viewed(x.shape)
+    step, *constants = launcher(source, lines)
+    if source is x:
+        result = result._replace(view=lines.of(x).view, views=result.views + lines.of(ordered).views)
+        return plan(step, [lines.of(x), *others], result, *constants, in_place=True)
+    copy, finish = copier(x, ordered), viewing(step, lines.of(ordered), *others, lines.of(ordered))
+
+    def copy_and_finish(array: Any, *rest: Any) -> None:
+        copy(array, rest[-1])
+        finish(rest[-1], *rest, *constants)
+
+    return plan(copy_and_finish, [x, *(each and each.viewed(each.shape) for each in others)], result)
+
+
+def axis_of(x: Operand, axis: int) -> Axes:
+    """As in PyTorch, an array without axes is a line of one element."""
+    return [checked_axis(axis, len(x.shape) or 1)][: len(x.shape)]

@@ -7,9 +7,9 @@ import cube
 from cube import Const, Tensor, f32
 from cube_kernels.arrays import FLOATS, Description, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.lines import Team, lines_along
+from cube_kernels.lines import Team, axis_of, line_for_line
 from cube_kernels.operands import operand
-from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.plans import Plan, kept
 
 
 @cube.func
@@ -45,8 +45,9 @@ def softmax_lines(x: Tensor, out: Tensor, team: Const[Team]) -> None:
 @kept
 def _plan_softmax(described: Description, axis: int) -> Plan:
     x = operand(described, "x", FLOATS)
-    lines = lines_along(x.shape, axis, x.on_cpu)
-    return plan(softmax_lines[lines.grid], [x.viewed(lines.shape)], x.viewed(lines.shape), lines.team)
+    return line_for_line(
+        x, axis_of(x, axis), [], x.like(x.shape), lambda _, lines: (softmax_lines[lines.grid], lines.team)
+    )
 
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
@@ -76,10 +77,10 @@ def _rescale(scale: Any, i: Any, x: Any, y: Any, mean: Any, weight: Any, bias: A
 @cube.kernel(default_float=f32, bounds="unchecked")
 def norm_lines(x: Tensor, weight: Any, bias: Any, out: Tensor, eps: Const[float], centred: Const[bool],
                team: Const[Team]) -> None:  # fmt: skip
-    row, _, _ = team.place(x)
-    if team.is_idle(x, row, 0):
+    outer, inner, _ = team.place(x)
+    if team.is_idle(x, outer, inner):
         return
-    line, result, zero = team.line(x, row, 0), team.line(out, row, 0), cube.comptime(wide(x.dtype))(0)
+    line, result, zero = team.line(x, outer, inner), team.line(out, outer, inner), cube.comptime(wide(x.dtype))(0)
     mean = team.reduce(_add_element, add, zero, 0, len(line), line) / len(line) if centred else zero
     variance = team.reduce(_add_square, add, zero, 0, len(line), line, mean) / len(line)
     team.each(_rescale, cube.rsqrt(variance + eps), 0, len(line), line, result, mean, weight, bias)
@@ -95,12 +96,13 @@ def _plan_norm(described: Description, weight: Description | None, bias: Descrip
         if each.shape != x.shape[-axes:]:
             raise ValueError(f"'{name}' has the shape {each.shape}, which does not end x's {x.shape}")
     length = math.prod(x.shape[-axes:])
-    lines = lines_along((*x.shape[:-axes], length), -1, x.on_cpu)
     if eps is None:
         eps = 2.0**-23 if wide(x.element) is f32 else 2.0**-52
     vectors = [given[name].viewed((length,)) if name in given else None for name in ("weight", "bias")]
-    x = x.viewed(lines.shape)
-    return plan(norm_lines[lines.grid], [x, *vectors], x, eps, centred, lines.team)
+    along = range(len(x.shape))[-axes:]
+    return line_for_line(
+        x, along, vectors, x.like(x.shape), lambda _, lines: (norm_lines[lines.grid], eps, centred, lines.team)
+    )
 
 
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, out: Any = None) -> Any:

@@ -1,17 +1,24 @@
-"""What a plan knows of an array: all but its strides and its contents."""
+"""What a plan knows of an array: all but its address and its contents."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from cube_kernels.arrays import Description, Library, Shape, element_of
+
+Axes = Sequence[int]
+View = Callable[[Any], Any]
 
 
 class Operand(NamedTuple):
     library: Library
     dtype: Any
     shape: Shape
+    strides: Shape  # in elements
     device: Any
     view: Shape  # the shape in which a kernel takes it
+    views: tuple[View, ...] = ()  # the calls that give it that shape
 
     @property
     def element(self) -> Any:
@@ -21,26 +28,77 @@ class Operand(NamedTuple):
     def on_cpu(self) -> bool:
         return isinstance(self.device, str) and self.device == "cpu"
 
+    @property
+    def is_dense(self) -> bool:
+        return 0 in self.shape or all(self.strides[at] == _dense(self.shape)[at] for at in self.long_axes())
+
+    def long_axes(self) -> list[int]:
+        """Those of more than one element. The others' strides mean nothing."""
+        return [axis for axis, size in enumerate(self.shape) if size != 1]
+
+    def merges(self, axis: int, following: int) -> bool:
+        """Whether one stride describes the two axes together."""
+        return 0 in self.shape or self.strides[axis] == self.strides[following] * self.shape[following]
+
     def viewed(self, shape: Shape) -> "Operand":
-        return self._replace(view=shape)
+        """As a kernel takes it when it is reshaped. If strides cannot express that, the kernel gets a copy."""
+        return self._replace(view=shape, views=() if shape == self.shape else (_reshaper(shape),))
+
+    def grouped(self, groups: Sequence[Axes]) -> "Operand":
+        """As a kernel takes it when each group of axes becomes one. Axes of one element may be left out."""
+        shape = tuple(math.prod(self.shape[axis] for axis in group) for group in groups)
+        order = [axis for group in groups for axis in group]
+        if [axis for axis in order if self.shape[axis] != 1] == self.long_axes():
+            return self.viewed(shape)
+        order = [axis for axis in range(len(self.shape)) if axis not in order] + order
+        reshape = () if shape == tuple(self.shape[axis] for axis in order) else (_reshaper(shape),)
+        return self._replace(view=shape, views=(self.library.permuter(tuple(order)), *reshape))
 
     def like(self, shape: Shape, element: Any = None) -> "Operand":
-        """Another array of this library and device, and by default of this type."""
-        return self._replace(shape=shape, view=shape, dtype=self.library.dtype(element) if element else self.dtype)
+        """A row-major array of this library and device, and by default of this type."""
+        dtype = self.library.dtype(element) if element else self.dtype
+        return Operand(self.library, dtype, shape, _dense(shape), self.device, shape)
 
     def allocator(self) -> Callable[[], Any]:
         return self.library.allocator(self.shape, self.dtype, self.device)
 
 
+def _dense(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _reshaper(shape: Shape) -> View:
+    return methodcaller("reshape", *(shape or [()]))  # PyTorch reads separate sizes twice as fast as a tuple
+
+
+def viewing(step: Callable[..., Any], *operands: Operand | None) -> Callable[..., Any]:
+    """`step`, taking its first arguments through their operands' views."""
+    views = [(at, view) for at, each in enumerate(operands) if each for view in each.views]
+
+    def with_views(*arguments: Any) -> Any:
+        viewed = [*arguments]
+        for at, view in views:
+            viewed[at] = view(viewed[at])
+        return step(*viewed)
+
+    return with_views if views else step
+
+
 def operand(described: Description, name: str, allowed: tuple[Any, ...] = (), beside: Operand | None = None) -> Operand:
     """Checks an argument: its element type is among those `allowed`, and its library is that of the one `beside` it."""
-    library, dtype, shape, device = described
+    library, dtype, shape, strides, device = described
     if beside and library is not beside.library:
         raise TypeError(f"'{name}' is a {library.name} array, but the first argument is a {beside.library.name} array")
     if allowed and element_of(dtype) not in allowed:
         names = ", ".join(each.dtype_name for each in allowed)
         raise TypeError(f"'{name}' has the type {dtype}, but must be one of {names}")
-    return Operand(library, dtype, tuple(shape), device, tuple(shape))
+    if library.strides_in_bytes:
+        if not dtype.itemsize or any(
+            size > 1 and step % dtype.itemsize for size, step in zip(shape, strides, strict=True)
+        ):
+            raise ValueError(f"'{name}' has strides that are not whole elements; pass a copy")
+        strides = tuple(stride // dtype.itemsize for stride in strides)
+    return Operand(library, dtype, tuple(shape), strides, device, tuple(shape))
 
 
 def operand_like(described: Description, name: str, first: Operand) -> Operand:

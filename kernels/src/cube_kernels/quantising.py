@@ -7,9 +7,8 @@ import cube
 from cube import Const, Tensor, e4m3, e5m2, f32, i8
 from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, element_of, is_integer
 from cube_kernels.collective import cube_reduce
-from cube_kernels.copying import deliver
 from cube_kernels.operands import Operand, operand
-from cube_kernels.plans import Plan, kept, plan, takes_result
+from cube_kernels.plans import Plan, deliver, kept, plan, takes_result
 
 _LARGEST_CODE = {i8: 127, e4m3: 448, e5m2: 57344}
 _CODES = tuple(_LARGEST_CODE)
@@ -67,7 +66,7 @@ def dequantize_blocks(codes: Tensor, scales: Tensor, out: Tensor, block: Const[i
                 out[row, i] = f32(codes[row, i]) * scales[row, at]
 
 
-def _blocks(whole: Operand, block: int, dense: bool) -> tuple[Shape, Operand, tuple[int, int]]:
+def _blocks(whole: Operand, block: int) -> tuple[Shape, Operand, tuple[int, int]]:
     """The view of the values and the codes, the scales, and the launch."""
     if not is_integer(block) or not 1 <= block <= 1024:
         raise ValueError(f"'block' must be an integer from 1 to 1024, not {block!r}")
@@ -76,17 +75,19 @@ def _blocks(whole: Operand, block: int, dense: bool) -> tuple[Shape, Operand, tu
     rows, length = math.prod(whole.shape[:-1]), whole.shape[-1]
     blocks = ceil_div(length, int(block))
     scales = whole.like((*whole.shape[:-1], blocks), f32)
-    if dense and length % block == 0 and blocks < _BLOCKS < rows // 8:  # many short rows fill the cubes better as one
+    if (
+        whole.is_dense and length % block == 0 and blocks < _BLOCKS < rows // 8
+    ):  # many short rows fill the cubes better as one
         rows, length, blocks = 1, rows * length, rows * blocks
     return (rows, length), scales.viewed((rows, blocks)), (rows * ceil_div(blocks, _BLOCKS), _UNITS)
 
 
 @kept
-def _plan_quantize(described: Description, block: int, dtype: Any, dense: bool) -> Plan:
+def _plan_quantize(described: Description, block: int, dtype: Any) -> Plan:
     x = operand(described, "x", FLOATS)
     if (code := element_of(dtype)) not in _CODES:
         raise TypeError(f"'dtype' must be int8, float8_e4m3fn or float8_e5m2, not {dtype}")
-    view, scales, grid = _blocks(x, block, dense)
+    view, scales, grid = _blocks(x, block)
     allocate = scales.allocator()
     encode = plan(quantize_blocks[grid], [x.viewed(view), scales], x.like(x.shape, code).viewed(view), int(block))
 
@@ -106,17 +107,16 @@ def quantize(x: Any, block: int = 32, dtype: Any = i8, *, out: Any = None) -> tu
 
     A block's greatest magnitude gets the largest code. A block with a NaN or an infinity comes back as NaN.
     """
-    described = describe(x)
-    return _plan_quantize(described, block, dtype, described[0].is_dense(x))(out, x)  # type: ignore[no-any-return]
+    return _plan_quantize(describe(x), block, dtype)(out, x)  # type: ignore[no-any-return]
 
 
 @kept
-def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, dtype: Any, dense: bool) -> Plan:
+def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, dtype: Any) -> Plan:
     codes = operand(of_codes, "codes", _CODES)
     given = operand(of_scales, "scales", (f32,), codes)
     if (element := element_of(dtype)) not in FLOATS:
         raise TypeError(f"the result is float16, bfloat16, float32 or float64, not {dtype}")
-    view, scales, grid = _blocks(codes, block, dense)
+    view, scales, grid = _blocks(codes, block)
     if given.shape != scales.shape:
         raise ValueError(f"'scales' has the shape {given.shape}, but blocks of {block} need {scales.shape}")
     result = codes.like(codes.shape, element).viewed(view)
@@ -125,6 +125,5 @@ def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, 
 
 def dequantize(codes: Any, scales: Any, block: int = 32, dtype: Any = None, *, out: Any = None) -> Any:
     """`code * scale`, in `dtype`, or else the type of `out`, or else f32."""
-    described, dtype = describe(codes, "codes"), getattr(out, "dtype", f32) if dtype is None else dtype
-    dense = described[0].is_dense(codes)
-    return _plan_dequantize(described, describe(scales, "scales"), block, dtype, dense)(out, codes, scales)
+    dtype = getattr(out, "dtype", f32) if dtype is None else dtype
+    return _plan_dequantize(describe(codes, "codes"), describe(scales, "scales"), block, dtype)(out, codes, scales)

@@ -89,7 +89,7 @@ def _draw(shape: Any, seed: int, stream: int, dtype: Any, like: Any, out: Any, b
     elif shape is None:
         raise TypeError("give a shape, or `like` or `out` to take it from")
     else:
-        model = NUMPY, NUMPY.dtype(f32), (), cube.current_device()
+        model = NUMPY, NUMPY.dtype(f32), (), (), cube.current_device()
     if not (0 <= operator.index(seed) < 1 << 64 and 0 <= operator.index(stream) < 1 << 64):
         raise ValueError(f"'seed' and 'stream' must be from 0 to 2**64 - 1, not {seed} and {stream}")
     return _plan(model, tuple(shape) if type(shape) is list else shape, dtype, bell)(out, seed, stream)

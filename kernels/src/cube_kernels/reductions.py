@@ -7,9 +7,9 @@ import cube
 from cube import Const, Tensor, f32, i32, i64
 from cube_kernels.arrays import FLOATS, NUMBERS, Description, Shape, checked_axis, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.lines import Lines, Team, lines_of
-from cube_kernels.operands import Operand, operand
-from cube_kernels.plans import Plan, Step, kept, plan, viewing
+from cube_kernels.lines import Lines, Team, lines_along, lines_in_groups
+from cube_kernels.operands import Axes, Operand, operand, viewing
+from cube_kernels.plans import Plan, kept, plan
 
 Axis = int | tuple[int, ...] | list[int] | None
 
@@ -39,15 +39,7 @@ def reduce_lines(x: Tensor, out: Tensor, count: Any, combine: Const[Any], team: 
     start, stop = team.extent(line, part)
     total = cube.comptime(wide(x.dtype))(cube.comptime(_start(x.dtype, combine)))
     total = team.reduce(_take_in, combine, total, start, stop, line, combine)
-    _put(out, total if count is None else total / count, x, outer, inner, part, team)
-
-
-@cube.func
-def _put(out: Any, value: Any, x: Any, outer: Any, inner: Any, part: Any, team: Any) -> Any:
-    """`out` has no axes, or one that runs through (outer, parts, inner)."""
-    if team.rank == 0:
-        at = (outer * team.parts(x) + part) * (x.shape[2] if x.ndim == 3 else 1) + inner
-        out[at if out.ndim else ()] = value
+    team.put(out, outer, inner, part, total if count is None else total / count)
 
 
 @cube.func
@@ -88,37 +80,52 @@ def find_in_lines(x: Tensor, out: Tensor, candidates: Any, highest: Const[bool],
     value, at = team.own_share(_consider, first, best, start, stop, line, picks, start, highest)
     extreme = team.combined(value, further)
     found = start + team.combined(cube.select(_beats(extreme, value, highest), 2**31 - 1, at), cube.minimum)
-    _put(out, found if picks is None else picks[found], x, outer, inner, part, team)
+    team.put(out, outer, inner, part, found if picks is None else picks[found])
 
 
-def _reducer(x: Operand, lines: Lines, combine: Any, count: int | None = None) -> tuple[Step, tuple[Any, ...]]:
-    """A step from `x` as `lines` takes it to one value for each line, and the step's constants."""
+def _parts_in(lines: Lines, each_part: Operand) -> Operand:
+    return lines.of(each_part) if lines.parts > 1 else lines.results_in(each_part, [])
+
+
+def part_totals(x: Operand, lines: Lines, combine: Any) -> tuple[Operand, Plan]:
+    """An array with one element for each part of each line, and the plan that makes it from the lines of `x`."""
+    totals = lines.each_part(x, wide(x.element))
+    return totals, plan(reduce_lines[lines.grid], [None], _parts_in(lines, totals), None, combine, lines.team)
+
+
+def _reducing(x: Operand, axes: Axes, result: Operand, combine: Any, count: int | None) -> Plan:
+    """Reduces the longest run of `axes` that one stride describes, and then whatever is left."""
+    runs: list[list[int]] = []
+    for axis in sorted(set(axes) & set(x.long_axes()), key=lambda axis: -abs(x.strides[axis])):
+        if runs and x.merges(runs[-1][-1], axis):
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    longest = sorted(runs or [[]], key=lambda run: math.prod(x.shape[axis] for axis in run))[-1]
+    lines = lines_along(x, longest, in_parts=True)
+    if len(runs) < 2 and lines.parts == 1:
+        result = lines.results_in(result, axes if len(result.shape) < len(x.shape) else [])
+        return plan(reduce_lines[lines.grid], [lines.of(x)], result, count, combine, lines.team)
+    totals, find_totals = part_totals(x, lines, combine)
+    finish = _reducing(totals, axes, result, combine, count)
+    first = viewing(find_totals, None, lines.of(x))
+    return lambda out, array: finish(out, first(None, array))
+
+
+def _finding(x: Operand, axes: Axes, result: Operand, highest: bool) -> Plan:
+    lines = lines_along(x, axes, in_parts=True)
+    result = lines.results_in(result, axes if len(result.shape) < len(x.shape) else [])
     if lines.parts == 1:
-        return reduce_lines[lines.grid], (count, combine, lines.team)
-    totals, of_totals, find_totals = part_totals(x, lines, combine)
-    finish, constants = _reducer(totals, of_totals, combine, count)
-    return lambda array, out: finish(find_totals(None, array), out, *constants), ()
+        return plan(find_in_lines[lines.grid], [lines.of(x)], result, None, highest, lines.team)
+    places = lines.each_part(x, i64)
+    find_candidates = plan(find_in_lines[lines.grid], [None], lines.of(places), None, highest, lines.team)
+    second = lines_in_groups(places, lines.outer, axes, lines.inner)
+    choose = viewing(find_in_lines[second.grid], None, None, second.of(places))
 
+    def step(array: Any, out: Any) -> None:
+        choose(array, out, find_candidates(None, array), highest, second.team)
 
-def part_totals(x: Operand, lines: Lines, combine: Any) -> tuple[Operand, Lines, Plan]:
-    """An array with one element for each part of each line, its own lines, and the plan that makes it from `x`."""
-    of_totals = lines_of(lines.outer, lines.parts, lines.inner, x.on_cpu, in_parts=True)
-    totals = x.like(of_totals.shape, wide(x.element))
-    return totals, of_totals, plan(reduce_lines[lines.grid], [None], _flat(totals), None, combine, lines.team)
-
-
-def _finder(x: Operand, lines: Lines, highest: bool) -> tuple[Step, tuple[Any, ...]]:
-    if lines.parts == 1:
-        return find_in_lines[lines.grid], (None, highest, lines.team)
-    second = lines_of(lines.outer, lines.parts, lines.inner, x.on_cpu)
-    places = _flat(x.like(second.shape, i64))
-    find_candidates = plan(find_in_lines[lines.grid], [None], places, None, highest, lines.team)
-    choose = viewing(find_in_lines[second.grid], x.like(lines.shape).viewed(second.with_length(lines.length)))
-    return lambda array, out: choose(array, out, find_candidates(None, array), highest, second.team), ()
-
-
-def _flat(result: Operand) -> Operand:
-    return result.viewed((math.prod(result.shape),)) if result.shape else result
+    return plan(step, [lines.of(x)], result)
 
 
 def _axes(shape: Shape, axis: Axis) -> list[int]:
@@ -136,27 +143,15 @@ def _plan(described: Description, axis: Axis, keepdims: bool, name: str) -> Plan
     x = operand(described, "x", FLOATS if name == "mean" else NUMBERS)
     if name not in _COMBINERS and isinstance(axis, tuple):
         raise TypeError(f"'axis' of {name} must be an integer or None, not {axis!r}")
-    axes = _axes(x.shape, axis)
-    others = [each for each in range(len(x.shape)) if each not in axes]
-    before = [each for each in others if not axes or each < axes[-1]]
-    groups = before, axes, others[len(before) :]
-    outer, length, inner = (math.prod(x.shape[each] for each in group) for group in groups)
-    if not length and _COMBINERS.get(name) is not add:
+    axes, combine = _axes(x.shape, axis), _COMBINERS.get(name)
+    length = math.prod(x.shape[each] for each in axes)
+    if not length and combine is not add:
         raise ValueError(f"there is no {name} of no elements: x has the shape {x.shape}, and axis is {axis}")
-
-    lines = lines_of(outer, length, inner, x.on_cpu, in_parts=True)
-    if combine := _COMBINERS.get(name):
-        step, constants = _reducer(x, lines, combine, length if name == "mean" else None)
-        element = i64 if combine is add and x.element not in FLOATS else x.element
-    else:
-        (step, constants), element = _finder(x, lines, name == "argmax"), i64
-    shape = tuple(1 if at in axes else size for at, size in enumerate(x.shape) if keepdims or at in others)
-    order = tuple(each for group in groups for each in group)  # in which the reduced axes are adjacent
-    if order == tuple(sorted(order)):
-        return plan(step, [x.viewed(lines.shape)], _flat(x.like(shape, element)), *constants)
-    permute = x.library.permuter(order)
-    return plan(lambda array, out: step(permute(array).reshape(*lines.shape), out, *constants),
-                [x], _flat(x.like(shape, element)))  # fmt: skip
+    shape = tuple(1 if at in axes else size for at, size in enumerate(x.shape) if keepdims or at not in axes)
+    if combine is None:
+        return _finding(x, axes, x.like(shape, i64), name == "argmax")
+    result = x.like(shape, i64 if combine is add and x.element not in FLOATS else x.element)
+    return _reducing(x, axes, result, combine, length if name == "mean" else None)
 
 
 def sum(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:

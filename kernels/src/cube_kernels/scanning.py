@@ -7,9 +7,9 @@ import cube
 from cube import Const, Tensor, f32, i64
 from cube_kernels.arrays import FLOATS, NUMBERS, Description, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.lines import Lines, Team, lines_along
-from cube_kernels.operands import Operand, operand
-from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.lines import Lines, Team, axis_of, line_for_line
+from cube_kernels.operands import Operand, operand, viewing
+from cube_kernels.plans import Plan, kept
 from cube_kernels.reductions import part_totals
 
 
@@ -39,26 +39,21 @@ def scan_lines(x: Tensor, out: Tensor, sums: Any, team: Const[Team]) -> None:
             target[i] = base + (carry + running)
 
 
-def _scanning(x: Operand, lines: Lines, result: Operand) -> Plan:
-    inputs, result, launch = [x.viewed(lines.shape)], result.viewed(lines.shape), scan_lines[lines.grid]
+def _launcher(x: Operand, lines: Lines) -> tuple[Any, ...]:
     if lines.parts == 1:
-        return plan(launch, inputs, result, None, lines.team)
-    totals, of_totals, find_totals = part_totals(x, lines, add)
-    scan_totals = _scanning(totals, of_totals, totals)
-
-    def step(array: Any, out: Any) -> None:
-        sums = scan_totals(None, find_totals(None, array))
-        launch(array, out, sums.reshape(*lines.with_length(lines.parts)), lines.team)
-
-    return plan(step, inputs, result)
+        return scan_lines[lines.grid], None, lines.team
+    totals, find_totals = part_totals(x, lines, add)
+    scan_totals = line_for_line(totals, lines.along, [], totals, _launcher, in_parts=True)
+    launch = viewing(scan_lines[lines.grid], None, None, lines.of(totals))
+    return (lambda array, out: launch(array, out, scan_totals(None, find_totals(None, array)), lines.team),)
 
 
 @kept
 def _plan(described: Description, axis: int | None) -> Plan:
     x = operand(described, "x", NUMBERS)
-    shape = (math.prod(x.shape),) if axis is None else x.shape
-    lines = lines_along(shape, 0 if axis is None else axis, x.on_cpu, in_parts=True)
-    return _scanning(x, lines, x.like(shape, x.element if x.element in FLOATS else i64))
+    shape, along = ((math.prod(x.shape),), range(len(x.shape))) if axis is None else (x.shape, axis_of(x, axis))
+    result = x.like(shape, x.element if x.element in FLOATS else i64)
+    return line_for_line(x, along, [], result, _launcher, in_parts=True)
 
 
 def cumsum(x: Any, axis: int | None = None, *, out: Any = None) -> Any:

@@ -6,14 +6,15 @@ Steps within a tile run in shared memory, and those within a plane's `_OWN` rows
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
 from cube_kernels.arrays import FLOATS, NUMBERS, Description, ceil_div, describe, power_of_two
-from cube_kernels.lines import Lines, Team, lines_along
-from cube_kernels.operands import operand
-from cube_kernels.plans import Plan, Step, kept, plan
+from cube_kernels.lines import Lines, Team, axis_of, line_for_line
+from cube_kernels.operands import Operand, operand
+from cube_kernels.plans import Plan, Step, kept
 
 _OWN = 8  # keys that a unit holds at once
 _LANES = 32  # of a plane that exchange keys
@@ -132,21 +133,21 @@ def _finish_merge(tile: Any, stride: Any) -> Any:
 
 
 @cube.func
-def _line(array: Any, index: Any) -> Any:
-    if array.ndim < 3:
-        return array if array.ndim == 1 else array[index]
-    return array[index // array.shape[2], :, index % array.shape[2]]
+def _line(array: Any, index: Any, team: Any) -> Any:
+    outer, inner = divmod(index, array.shape[-1]) if team.has_inner else (index, 0)
+    return team.line(array, outer, inner)
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], descending: Const[bool]) -> None:
+def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], descending: Const[bool],
+               team: Const[Team]) -> None:  # fmt: skip
     """Sorts each tile of `x` into `out`. Without `x`, ends a merge in the tiles of `out`.
 
     A line has that many `tiles`, or one if that is None. They have `size` elements, or `room` if that is None.
     """
     index, part = (cube.CUBE_POS, 0) if tiles is None else divmod(cube.CUBE_POS, tiles)
     size = room if size is None else size
-    y = _line(out, index)[part * size :]
+    y = _line(out, index, team)[part * size :]
     memory = cube.shared(cube.comptime(_key_type(out.dtype)), room)
     tile = memory[:size]
     if x is None:
@@ -155,7 +156,7 @@ def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], des
         cube.sync_cube()
         _finish_merge(tile, size // 2)
     else:
-        line, own = _line(x, index)[part * size :], min(room // _LANES, _OWN)
+        line, own = _line(x, index, team)[part * size :], min(room // _LANES, _OWN)
         for first in range(_plane_start(_GROUP), size, cube.CUBE_DIM * _OWN):
             keys = [_read(line, first + j * _LANES + _lane(), descending) for j in range(own)]
             keys = _steps(keys, cube.comptime(_flips(own * _LANES)))
@@ -175,24 +176,25 @@ def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], des
 @cube.kernel(default_float=f32, bounds="unchecked")
 def sort_short(x: Tensor, out: Tensor, descending: Const[bool], team: Const[Team]) -> None:
     """Each unit takes a line through the same network in its own registers."""
-    row, _, _ = team.place(x)
-    if team.is_idle(x, row, 0):
+    outer, inner, _ = team.place(x)
+    if team.is_idle(x, outer, inner):
         return
-    keys = [_to_key(x[row, i], descending) for i in range(team.rounds)]
+    line, result = team.line(x, outer, inner), team.line(out, outer, inner)
+    keys = [_to_key(line[i], descending) for i in range(team.rounds)]
     for flip in cube.unroll(cube.comptime(_flips(team.rounds))):
         for i in cube.unroll(range(team.rounds)):
             if i < i ^ flip < team.rounds:
                 keys[i], keys[i ^ flip] = min(keys[i], keys[i ^ flip]), max(keys[i], keys[i ^ flip])
     for i in cube.unroll(range(team.rounds)):
-        out[row, i] = _from_key(keys[i], out.dtype, descending)
+        result[i] = _from_key(keys[i], out.dtype, descending)
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
 def merge_step(out: Tensor, stride: int, cubes_in_line: int, span: int, mirrored: Const[bool],
-               descending: Const[bool]) -> None:  # fmt: skip
+               descending: Const[bool], team: Const[Team]) -> None:  # fmt: skip
     """One step whose stride is too long for a tile. Each cube makes `span` comparisons."""
     index, part = divmod(cube.CUBE_POS, cubes_in_line)
-    y, (lows, highs) = _line(out, index), _pair(part * span, stride, mirrored)
+    y, (lows, highs) = _line(out, index, team), _pair(part * span, stride, mirrored)
     for first in range(0, span, cube.CUBE_DIM):
         at = first + cube.UNIT_POS
         low, high = lows + at, highs - at if mirrored else highs + at
@@ -202,36 +204,41 @@ def merge_step(out: Tensor, stride: int, cubes_in_line: int, span: int, mirrored
             y[low], y[high] = cube.select(in_order, a, b), cube.select(in_order, b, a)
 
 
-def _merging(lines: Lines, size: int, units: int, descending: bool) -> Step:
+def _merging(lines: Lines, size: int, units: int) -> Step:
     """For lines longer than a tile of `size`."""
-    count, tiles = lines.outer * lines.inner, ceil_div(lines.length, size)
+    tiles = ceil_div(lines.length, size)
+    in_tiles = sort_tiles[lines.lines * tiles, units]
 
-    def step(x: Any, out: Any) -> None:
-        sort_tiles[count * tiles, units](x, out, tiles, size, size, descending)
+    def step(x: Any, out: Any, *constants: Any) -> None:
+        in_tiles(x, out, tiles, size, size, *constants)
         for level in range((tiles - 1).bit_length()):
             for stride in (size << lower for lower in range(level, -1, -1)):
                 cubes = ceil_div(lines.length, 2 * stride) * (2 * stride // size)
-                merge_step[count * cubes, units](out, stride, cubes, size // 2, stride == size << level, descending)
-            sort_tiles[count * tiles, units](None, out, tiles, size, size, descending)
+                merge_step[lines.lines * cubes, units](
+                    out, stride, cubes, size // 2, stride == size << level, *constants
+                )
+            in_tiles(None, out, tiles, size, size, *constants)
 
     return step
 
 
-@kept
-def _plan(described: Description, axis: int | None, descending: bool) -> Plan:
-    x, descending = operand(described, "x", NUMBERS), bool(descending)
-    shape = (math.prod(x.shape),) if axis is None else x.shape
-    lines = lines_along(shape, 0 if axis is None else axis, x.on_cpu)
-    inputs, result = [x.viewed(lines.shape)], x.like(shape).viewed(lines.shape)
+def _launcher(descending: bool, x: Operand, lines: Lines) -> tuple[Any, ...]:
     if lines.team.rounds and not lines.team.together:
-        return plan(sort_short[lines.grid], inputs, result, descending, lines.team)
-    largest = 1 << 16 if x.on_cpu else 2048
+        return sort_short[lines.grid], descending, lines.team
+    team, largest = Team(True, lines.team.has_inner), 1 << 16 if x.on_cpu else 2048
     size = power_of_two(lines.length, _LANES, largest)
     units = _LANES if x.on_cpu else max(size // _OWN, _LANES)
     if lines.length > largest:
-        return plan(_merging(lines, size, units, descending), inputs, result)
+        return _merging(lines, size, units), descending, team
     sizes = (None, size) if size <= _GROUP else (size, largest)  # the longer tiles share one variant
-    return plan(sort_tiles[lines.outer * lines.inner, units], inputs, result, None, *sizes, descending)
+    return sort_tiles[lines.lines, units], None, *sizes, descending, team
+
+
+@kept
+def _plan(described: Description, axis: int | None, descending: bool) -> Plan:
+    x = operand(described, "x", NUMBERS)
+    shape, along = ((math.prod(x.shape),), range(len(x.shape))) if axis is None else (x.shape, axis_of(x, axis))
+    return line_for_line(x, along, [], x.like(shape), partial(_launcher, bool(descending)))
 
 
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, out: Any = None) -> Any:
