@@ -1,5 +1,6 @@
 """Each way in which the CPU back end moves memory, at every vector width that this machine can run."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from integration_tests.levels import LEVELS
 
 import cube
-from cube import Array, Tensor, Vector, f32, i32, i64, u8, u32
+from cube import Array, Tensor, Vector, f32, f64, i32, i64, u8, u32
 from cube_llvm_cpu import compile_module
 from cube_opt import optimise
 from cube_run import devices
@@ -15,13 +16,17 @@ from cube_run import devices
 RANDOM = np.random.default_rng(5)
 
 
+@cache
+def loaded(module, level):
+    return devices.load("cpu", compile_module(optimise(module), cpu=level, schedule="cubes"))
+
+
 @pytest.fixture(params=LEVELS)
 def launch(request):
     def run(kernel, cubes, units, *arguments):
         with cube.device("sim"):
             variant = kernel.specialize(cubes, units, *arguments)
-        module = compile_module(optimise(variant.module), cpu=request.param, schedule="cubes")
-        devices.load("cpu", module).launch((*np.atleast_1d(cubes).tolist(), 1, 1)[:3], arguments)
+        loaded(variant.module, request.param).launch((*np.atleast_1d(cubes).tolist(), 1, 1)[:3], arguments)
 
     return run
 
@@ -237,3 +242,38 @@ def test_channels_that_are_packed_or_not(launch, dtype):
         launch(rotate_channels, (3, 2), (32, 4), image, out)
         np.testing.assert_array_equal(out[..., :3], image[..., [1, 2, 0]])
         assert not out[..., 3:].any()
+
+
+@cube.kernel
+def below_diagonal(a: Tensor[f32, 2], out: Tensor[f32, 2], slope: int):
+    x, y = cube.ABSOLUTE_POS_X, cube.ABSOLUTE_POS_Y
+    if y < out.shape[0] and x < out.shape[1] and x < 70 + slope * y:
+        out[y, x] = a[y, max(x - 1, 0)] + y
+
+
+def test_rows_that_are_short_or_whose_edges_move(launch):
+    for width, slope in (10, 0), (30, -9), (200, 13), (200, -9):
+        a, out, (y, x) = floats(14, width), np.zeros((14, width), np.float32), np.indices((14, width))
+        launch(below_diagonal, (-(-width // 16), 2), (16, 8), a, out, slope)
+        np.testing.assert_array_equal(out, np.where(x < 70 + slope * y, a[y, np.maximum(x - 1, 0)] + y, 0))
+    with pytest.raises(IndexError, match=r"unit \(0, 5\) of cube \(0, 1\)"):
+        launch(below_diagonal, (1, 2), (16, 8), a[:13], out, 0)
+
+
+def test_tables_of_constants(launch):
+    weights, steps = tuple(RANDOM.random(100).tolist()), (3, -1, 4, -1, 5, -9, 2)
+    keys = tuple(RANDOM.integers(0, 2**62, 20).tolist())
+
+    @cube.kernel
+    def look_up(x: Array[i32], singles: Array[f32], doubles: Array[f64], numbers: Array[i64]):
+        i = cube.ABSOLUTE_POS
+        if i < len(x):
+            singles[i], doubles[i] = weights[x[i]], weights[x[i] // 2]
+            numbers[i] = steps[x[i] % 7] + keys[x[i] % 20] + steps[len(x) % 7]
+
+    x = RANDOM.permutation(200).astype(np.int32) // 2
+    singles, doubles, numbers = floats(200), np.zeros(200), np.zeros(200, int)
+    launch(look_up, 2, 128, x, singles, doubles, numbers)
+    np.testing.assert_array_equal(singles, np.float32(weights)[x])
+    np.testing.assert_array_equal(doubles, np.array(weights)[x // 2])
+    np.testing.assert_array_equal(numbers, np.array(steps)[x % 7] + np.array(keys)[x % 20] + steps[200 % 7])

@@ -15,6 +15,7 @@ from cube_llvm_cpu.passes.prefetch import prefetch_tiles
 from cube_llvm_cpu.passes.regions import split_regions
 from cube_llvm_cpu.passes.shapes import Kind, find_shapes
 from cube_llvm_cpu.passes.swap_axes import swap_axes
+from cube_llvm_cpu.passes.tables import read_tables
 from cube_llvm_cpu.passes.totals import accumulated_arrays
 from cube_llvm_cpu.target import find_target
 from cube_lower.dead_code import remove_dead_code
@@ -56,6 +57,16 @@ def test_a_product_used_once_fuses():
     same(fuse_multiply_add(kernel(before)), kernel(after))
     shared = kernel(before + "\nstore %y, 1:i64, %t")
     same(fuse_multiply_add(shared), shared)
+
+
+def test_a_chain_of_selects_becomes_a_table():
+    body, rest = "", "7:i32"
+    for link, (place, entry) in enumerate([(1, 10), (2, 20), (6, 60), (3, 30), (2, 21), (4, 40)]):
+        body += f"%is{link}: bool = eq %n, {place}:i64\n%v{link}: i32 = select %is{link}, {entry}:i32, {rest}\n"
+        rest = f"%v{link}"
+    result = read_tables(kernel(body + f"store %z, 0:i64, {rest}"))
+    assert [each.attributes["bits"] for each in named("table_entry", result.body)] == [(7, 10, 21, 30, 40, 7, 60, 7)]
+    assert [each.operands[2].value for each in named("select", result.body)] == [7]
 
 
 def test_a_counted_loop_is_spelt_out():

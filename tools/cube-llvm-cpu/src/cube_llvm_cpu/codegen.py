@@ -22,6 +22,7 @@ from cube_llvm_cpu.passes.regions import split_regions
 from cube_llvm_cpu.passes.shapes import Kind, find_shapes
 from cube_llvm_cpu.passes.split_rows import split_rows
 from cube_llvm_cpu.passes.swap_axes import swap_axes
+from cube_llvm_cpu.passes.tables import read_tables
 from cube_llvm_cpu.target import Target
 from cube_lower.abi import Manifest
 from cube_lower.barriers import converge_barriers, lower_votes
@@ -68,6 +69,7 @@ class Entry(NamedTuple):
 def prepare(kernel: Kernel, target: Target) -> Prepared:
     machine = Machine(target.vector_bits // 32, target.features)
     kernel = remove_dead_code(simplify(kernel))
+    kernel = read_tables(kernel)
     if uses_fragments(kernel):
         from cube_llvm_cpu.passes.tiles import keep_fragments_in_tiles
 

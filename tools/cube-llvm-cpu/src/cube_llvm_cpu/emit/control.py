@@ -17,6 +17,7 @@ from cube_llvm_cpu.emit.prefetch import emit_prefetch
 from cube_llvm_cpu.emit.products import emit_tile_multiply
 from cube_llvm_cpu.emit.shortcuts import SHORTCUTS, emit_shortcut
 from cube_llvm_cpu.emit.stores import emit_store
+from cube_llvm_cpu.emit.tables import emit_table_entry
 from cube_llvm_cpu.emit.tiles import emit_tile_copy
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.trim import conjuncts
@@ -231,6 +232,7 @@ EMITTERS: dict[str, Callable[[Gang, Instruction], Register | None]] = {
     **dict.fromkeys(SHORTCUTS, emit_shortcut),
     "tile_copy": emit_tile_copy,
     "tile_multiply": emit_tile_multiply,
+    "table_entry": emit_table_entry,
     "load": emit_load,
     "store": emit_store,
     "prefetch": emit_prefetch,

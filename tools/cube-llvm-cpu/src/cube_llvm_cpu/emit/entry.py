@@ -46,7 +46,7 @@ def emit_entry(
     kernel: Kernel, symbol: str, machine: Machine, manifest: Manifest, sites: Sites, *, team: bool, swapped: bool
 ) -> Emitted:
     """With `swapped`, the kernel's x is the launch's y, and its y the launch's x."""
-    entry = _Entry(kernel, machine, manifest, sites, team=team, swapped=swapped)
+    entry = _Entry(kernel, Function(symbol), machine, manifest, sites, team=team, swapped=swapped)
     if not team:
         entry.start_totals()
     entry.emit_cubes()
@@ -59,7 +59,8 @@ def emit_entry(
     ordered = team or any(OPS[each.op].effects.sync[1] is Scope.DEVICE for each in kernel.body.walk())
     promise = " noalias" if kernel.no_overlap and not ordered else ""
     positions = range(len(manifest.buffers))
-    lines = [f"define internal void @{symbol}(ptr %buffers, {_PARAMETERS.format('')}) nounwind {{"]
+    lines = [f"{name} = {definition}" for definition, name in code.constants.items()]
+    lines += [f"define internal void @{symbol}(ptr %buffers, {_PARAMETERS.format('')}) nounwind {{"]
     for position in positions:
         lines.append(f"  %slot{position} = getelementptr ptr, ptr %buffers, i64 {position}")
         lines.append(f"  %buffer{position} = load ptr, ptr %slot{position}")
@@ -83,9 +84,17 @@ def _argument(name: str, element: str = "i64") -> Register:
 
 class _Entry:
     def __init__(
-        self, kernel: Kernel, machine: Machine, manifest: Manifest, sites: Sites, *, team: bool, swapped: bool
+        self,
+        kernel: Kernel,
+        code: Function,
+        machine: Machine,
+        manifest: Manifest,
+        sites: Sites,
+        *,
+        team: bool,
+        swapped: bool,
     ) -> None:
-        self.kernel, self.code = kernel, Function()
+        self.kernel, self.code = kernel, code
         self.fused = any(each.op == "run_start" for each in kernel.body.walk())
         self.scratch_bytes = self.stack_bytes = 0
         shapes = find_shapes(kernel.body)

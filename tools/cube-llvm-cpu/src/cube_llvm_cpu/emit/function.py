@@ -79,7 +79,9 @@ class Variable(NamedTuple):
 
 
 class Function:
-    def __init__(self) -> None:
+    def __init__(self, symbol: str) -> None:
+        self.symbol = symbol
+        self.constants: dict[str, str] = {}  # by definition, the name of each global that goes with the function
         self.start: list[str] = []  # stack slots, and whatever else must come before all the code
         self.lines: list[str] = []
         self._numbers = count()
@@ -187,6 +189,10 @@ class Function:
         name = f"%s{next(self._numbers)}"
         self.start.append(f"  {name} = alloca {type}")
         return Register("ptr", 0, name)
+
+    def constant_array(self, entries: Sequence[Register]) -> Register:
+        definition = f"private constant [{len(entries)} x {entries[0].element}] [{', '.join(map(str, entries))}]"
+        return Register("ptr", 0, self.constants.setdefault(definition, f"@{self.symbol}.table{len(self.constants)}"))
 
     def variable(self, initial: Register) -> Variable:
         variable = Variable(self, self.allocate(initial.type), initial)

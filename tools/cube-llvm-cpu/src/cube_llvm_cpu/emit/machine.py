@@ -34,6 +34,12 @@ class Machine(NamedTuple):
         fused = not self.features.isdisjoint(("fma", "neon"))
         return Shortcuts(table_bytes=32 if self.lanes == 8 else 0, fused=fused, hints=True)
 
+    def most_permuted(self, element_bytes: int) -> int:
+        """The longest table of constants that permutes read faster than a gather does."""
+        if self.has_masks:
+            return 256 if element_bytes == 4 else 64
+        return 32 if "avx2" in self.features and element_bytes == 4 else 0
+
     def masks_loads(self, element_bytes: int) -> bool:
         return "avx512bw" in self.features or ("avx2" in self.features and element_bytes >= 4)
 

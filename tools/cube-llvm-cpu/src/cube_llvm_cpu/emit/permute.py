@@ -20,12 +20,17 @@ def permute(gang: Gang, table: Register, places: Register) -> Register:
         for lane in range(width):
             result = code.insert(result, code.extract(table, code.extract(places, lane)), lane)
         return result
-    floats = code.convert("bitcast", table, "float")
-    halves = [code.shuffle(floats, range(start, start + width)) for start in range(0, table.lanes, width)]
+    return permute_vector(gang, table, places)
+
+
+def permute_vector(gang: Gang, table: Register, places: Register) -> Register:
+    """The same on x86, for one hardware vector of places, which are as wide as the table's elements."""
+    code, width, single = gang.code, places.lanes, places.element == "i32"
+    halves = code.split(code.convert("bitcast", table, "float" if single else "double"), width)
     if len(halves) == 2 and gang.machine.has_masks:
-        picked = code.intrinsic("x86.avx512.vpermi2var.ps.512", halves[0], places, halves[1])
+        picked = code.intrinsic(f"x86.avx512.vpermi2var.{'ps' if single else 'pd'}.512", halves[0], places, halves[1])
     else:
-        name = "x86.avx512.permvar.sf.512" if gang.machine.has_masks else "x86.avx2.permps"
+        name = f"x86.avx512.permvar.{'sf' if single else 'df'}.512" if gang.machine.has_masks else "x86.avx2.permps"
         picked, *upper = (code.intrinsic(name, half, places) for half in halves)
         if upper:
             picked = code.select(code.compare("ne", code.binary("and", places, width), 0), upper[0], picked)

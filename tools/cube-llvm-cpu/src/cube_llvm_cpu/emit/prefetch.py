@@ -11,7 +11,7 @@ from cube_llvm_cpu.emit.machine import CACHE_LINE
 
 #: LLVM's localities. A tile's rows, a power of two apart, would evict each other from the first level of cache.
 _FIRST_LEVEL, _SECOND_LEVEL = 3, 2
-_LONGEST_ROW = 512  # bytes: by then the chip's own prefetcher has caught on
+_PIECE = 256  # bytes of a row that are asked for at once
 _LONGEST_PERIOD = 16
 
 
@@ -40,32 +40,36 @@ class Forecast:
 
     def __init__(self, code: Function, start: Register, pitch: Register, rows: Register, most_rows: int,
                  row_bytes: int) -> None:  # fmt: skip
-        self._code, self._most_rows, self._row_bytes = code, most_rows, min(row_bytes, _LONGEST_ROW)
-        previous, self._next, self._pitch, self._left = (_zeroed(code) for _ in range(4))
+        self._code, self._piece = code, min(row_bytes, _PIECE)
+        self._per_row = -(-row_bytes // self._piece)
+        self._most_pieces = most_rows * self._per_row
+        previous, self._next, self._jump, self._left = (_zeroed(code) for _ in range(4))
         address = code.convert("ptrtoint", start, "i64")
         self._next.set(code.binary("add", address, code.binary("sub", address, previous.get())))
         previous.set(address)
-        self._pitch.set(pitch)
-        self._left.set(rows)
+        self._jump.set(code.binary("sub", pitch, (self._per_row - 1) * self._piece))  # from the last piece of a row
+        self._left.set(code.binary("mul", rows, self._per_row))
 
     @staticmethod
     def fetch_some(forecasts: Sequence[Forecast], step: Register, trips: int) -> None:
-        """Over that many trips, every row of each. `step` counts trips, and may start again."""
+        """Over that many trips, all of each. `step` counts trips, and may start again."""
         if not forecasts:
             return
-        code, spare = forecasts[0]._code, trips // max(each._most_rows for each in forecasts)
+        code, spare = forecasts[0]._code, trips // max(each._most_pieces for each in forecasts)
         period = min(1 << max(spare.bit_length() - 1, 0), _LONGEST_PERIOD)
         with code.when(code.compare("eq", code.binary("and", step, period - 1), 0)):
             for each in forecasts:
-                each._fetch_row()
+                each._fetch_piece()
 
-    def _fetch_row(self) -> None:
+    def _fetch_piece(self) -> None:
         code = self._code
         with code.when(code.compare("sgt", self._left.get(), 0)):
-            row = self._next.get()
-            _fetch(code, code.convert("inttoptr", row, "ptr"), 0, self._row_bytes - 1, _SECOND_LEVEL)
-            self._next.set(code.binary("add", row, self._pitch.get()))
-            self._left.set(code.binary("sub", self._left.get(), 1))
+            piece, left = self._next.get(), code.binary("sub", self._left.get(), 1)
+            last_byte = self._piece - (1 if self._per_row == 1 else CACHE_LINE)
+            _fetch(code, code.convert("inttoptr", piece, "ptr"), 0, last_byte, _SECOND_LEVEL)
+            ends_row = code.compare("eq", code.binary("urem", left, self._per_row), 0)
+            self._next.set(code.binary("add", piece, code.select(ends_row, self._jump.get(), i64(self._piece))))
+            self._left.set(left)
 
 
 def _zeroed(code: Function) -> Variable:

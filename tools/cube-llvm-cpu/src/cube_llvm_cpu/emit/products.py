@@ -51,7 +51,8 @@ def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
 
     widths = [width for width in (4, 2, 1) if width * BLOCK <= n and width <= _widest(gang.machine, tile.size)]
     tallest = _heights(gang.machine, tile.size, widths[0])[0]
-    trips = m * n * k * operands[0].scalar.size // (tallest * widths[0] * BLOCK * a.size)
+    patches_down = max(m // tallest - 1, 1)  # an underestimate, as the window may be shorter than the fragment
+    trips = patches_down * n // (widths[0] * BLOCK) * k * operands[0].scalar.size // a.size
     patches = _Patches(code, a, b, None if attributes["from_zero"] else tile, result, depth, gang.forecasts[-2:], trips)
     gang.forecasts.clear()
 
@@ -166,8 +167,7 @@ class _Patches:
         zeros, masks = literal(result.element, 0, BLOCK), [*[None] * (width - 1), mask]
         sums = {at: code.variable(c.read(c.at(*place), BLOCK) if c else zeros) for at, place in places.items()}
         with code.count(i64(0), self.depth) as step:
-            if height > 2:
-                Forecast.fetch_some(self.forecasts, step, self.trips)
+            Forecast.fetch_some(self.forecasts, step, self.trips)
             rights = [b.read(b.at(step, i64(j * BLOCK)), BLOCK, masks[j]) for j in range(width)]
             for i in range(height):
                 left = code.splat(a.read(a.at(i64(i), step)), BLOCK)

@@ -8,8 +8,9 @@ from functools import partial
 
 from cube_ir.ir import Instruction, constant
 from cube_ir.types import F32, Scalar
-from cube_llvm_cpu.emit.function import Function, Register, constant_register, element_of, literal
+from cube_llvm_cpu.emit.function import Function, Register, constant_register, literal
 from cube_llvm_cpu.emit.gang import Gang
+from cube_llvm_cpu.emit.tables import pick
 
 #: By op, the AVX-512 instruction and its immediate operand, if any.
 _AVX512 = {
@@ -27,7 +28,9 @@ def emit_shortcut(gang: Gang, instruction: Instruction) -> Register:
     code, op, type = gang.code, instruction.op, instruction.result.scalar
     emit: Callable[..., Register]
     if op == "lookup":
-        emit = partial(_lookup, code, type, instruction.attributes["table"])
+        emit = partial(
+            pick, gang, [constant_register(constant(type, each)) for each in instruction.attributes["table"]]
+        )
     elif op == "root_estimate":
         emit = partial(_root_estimate, code, type)
     else:
@@ -45,19 +48,6 @@ def _avx512(code: Function, type: Scalar, name: str, immediates: tuple[int, ...]
     first = operands[0]
     arguments = *operands, *(literal("i32", each) for each in immediates), first, literal(f"i{first.lanes}", -1)
     return code.intrinsic(f"x86.avx512.mask.{name}.{_suffix(type)}", *arguments, _CURRENT_ROUNDING)
-
-
-def _lookup(code: Function, type: Scalar, table: tuple[float, ...], index: Register) -> Register:
-    lanes = index.lanes
-    entries = [str(constant_register(constant(type, each))) for each in table] * max(lanes // len(table), 1)
-    low, *high = (
-        Register(element_of(type), lanes, f"<{', '.join(entries[start : start + lanes])}>")
-        for start in range(0, len(entries), lanes)
-    )
-    if high:
-        return code.intrinsic(f"x86.avx512.vpermi2var.{_suffix(type)}", low, index, *high)
-    wide = f"x86.avx512.permvar.{'sf' if type is F32 else 'df'}.512"
-    return code.intrinsic(wide if lanes * type.bits == 512 else "x86.avx2.permps", low, index)
 
 
 def _root_estimate(code: Function, type: Scalar, x: Register) -> Register:

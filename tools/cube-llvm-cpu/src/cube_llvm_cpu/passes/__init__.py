@@ -17,6 +17,8 @@ define("prefetch", "M index ->", OPS["check"].effects, "Hints that an element wi
 define("slot", "-> M", PINNED, "One element for each thread.", private=True)
 define("lane", "-> i64", PINNED, "The unit's place in its gang.", private=True)
 define("gang_width", "-> i64", PINNED, "The number of lanes in the gang.", private=True)
+define("table_entry", "i32 -> T", PURE, "The constant with `bits[index % len(bits)]`; the length is a power of two.",
+       private=True)
 define("first_x", "-> i64", PURE, "The lowest x among the units that run together: 0 in a cube.", private=True)
 define("grid_x", "-> i64", PURE, "The unit's x in the whole grid, in a run of fused cubes.", private=True)
 define("run_start", "-> i64", PURE, "The lowest `grid_x` of the run.", private=True)

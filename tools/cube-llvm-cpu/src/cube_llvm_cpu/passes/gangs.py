@@ -21,7 +21,15 @@ from cube_llvm_cpu.passes.prefetch import prefetch_rows
 from cube_llvm_cpu.passes.spans import Span, Walker
 from cube_llvm_cpu.passes.speculate import speculate
 from cube_llvm_cpu.passes.unroll_runs import repeat_along_x, unroll_runs
-from cube_llvm_cpu.passes.widths import Gang, best_left_scalar, choose_gang, has_loops, rows_go_together
+from cube_llvm_cpu.passes.widths import (
+    Gang,
+    best_left_scalar,
+    choose_gang,
+    compiles_quickly,
+    general_width,
+    has_loops,
+    rows_go_together,
+)
 from cube_lower.dead_code import remove_dead_code
 from cube_lower.effects import is_pure
 from cube_lower.folding import FoldingBuilder
@@ -29,7 +37,6 @@ from cube_lower.ranges import ranges
 
 _SHORT_ROW = 4  # in narrow gangs
 _BAND = 4  # going down more rows, or longer ones, would upset the chip's prefetching
-_MOST_COPIED = 80  # instructions: a version for short rows is not worth the time to compile more
 _SCALAR_COPIES = 4  # a chip takes at most one branch a cycle
 
 
@@ -180,7 +187,7 @@ class _GangFormer(Rewriter):
         # Row by row, an edge along y costs the other rows nothing.
         by_row = self.fused and extent.rows > 1 and not rows_go_together(general, self.lanes)
         preamble, body = speculate(region, self.ranges, one_row=by_row)
-        fast, narrow = self.fast_version(body, extent._replace(rows=1) if by_row else extent)
+        fast, narrow = self.fast_version(body, general, extent._replace(rows=1) if by_row else extent)
         plan = _Plan(preamble, fast, _Version(general, narrow), extent, bounds)
         if by_row:
             self.cover_rows(plan, box)
@@ -189,7 +196,7 @@ class _GangFormer(Rewriter):
         else:
             self.cover_box(plan, box)
 
-    def fast_version(self, body: Region, extent: _Extent) -> tuple[_Version, Gang]:
+    def fast_version(self, body: Region, general: Region, extent: _Extent) -> tuple[_Version, Gang]:
         """With the gang that suits the general version."""
         if uses_planes(body):
             wide = narrow = Gang(self.kernel.plane_dim)
@@ -201,7 +208,7 @@ class _GangFormer(Rewriter):
                 wide = Gang(1, copies=_SCALAR_COPIES)
         else:
             wide = choose_gang(body, self.lanes, extent.columns, extent.rows)
-            narrow = Gang(min(wide.width, self.lanes))
+            narrow = Gang(min(wide.width, general_width(general, self.lanes)))
         return _Version(unroll_runs(body, wide.width), wide), narrow
 
     def cover_box(self, plan: _Plan, box: _Box) -> None:
@@ -235,7 +242,7 @@ class _GangFormer(Rewriter):
 
         if plan.preamble.results == [TRUE]:
             self.for_bands(box, 1, partial(self.cover_box, plan))
-        elif narrow.width > 1 and plan.extent.rows % _BAND == 0 and len([*body.walk()]) <= _MOST_COPIED:
+        elif narrow.width > 1 and plan.extent.rows % _BAND == 0 and compiles_quickly(body, self.lanes):
             build.if_(build("le", columns, _SHORT_ROW * narrow.width), short_rows, long_rows)
         else:
             long_rows()

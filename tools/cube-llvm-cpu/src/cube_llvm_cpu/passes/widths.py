@@ -16,6 +16,7 @@ WIDEST_GANG = 64
 
 #: Independent vector operations that it takes to keep a core's arithmetic units busy.
 _CHAINS = 8
+_SHORT_REGION = 80
 
 
 class Gang(NamedTuple):
@@ -40,6 +41,13 @@ def has_loops(region: Region) -> bool:
 def rows_go_together(region: Region, lanes: int) -> bool:
     """Whether a cube's rows gain from running as one box: they may share a loop's loads, or transpose a block."""
     return has_loops(region) or run_length(region, probe(region, lanes), region.arguments[1]) > 1
+
+
+def compiles_quickly(region: Region, lanes: int) -> bool:
+    """Whether one more version of it would hardly delay the first launch."""
+    instructions = [*region.walk()]
+    short = len(instructions) <= _SHORT_REGION and not any(map(is_maths, instructions))
+    return short and not scattered_accesses(region, probe(region, lanes))
 
 
 def best_left_scalar(region: Region, lanes: int) -> bool:
@@ -83,6 +91,15 @@ def choose_gang(region: Region, lanes: int, columns: int | None, rows: int) -> G
     if scattered and _rows_can_share(region, loops, shapes):
         together = run_length(region, shapes, region.arguments[1])
     return Gang(width, min(together, rows & -rows), columns_first=bool(loops))
+
+
+def general_width(region: Region, lanes: int) -> int:
+    """One vector. But in a loop a short vector waits on its own last step, so a second one costs little."""
+    return (
+        2 * lanes
+        if lanes < 16 and has_loops(region) and not scattered_accesses(region, probe(region, lanes))
+        else lanes
+    )
 
 
 def _straight_weight(region: Region) -> int:
