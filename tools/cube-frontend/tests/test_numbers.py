@@ -2,6 +2,7 @@
 
 import math
 import typing
+import zlib
 
 import numpy as np
 import pytest
@@ -29,6 +30,8 @@ EXPRESSIONS = {
     "math.sqrt(f32_)": "f32", "np.exp(f16_)": "f16", "cube.sin(int_)": "float", "math.floor(f32_)": "f32",
     "round(f32_)": "i64", "np.sqrt(2.0) * f32_": "f32", "np.float64(2) * f32_": "f64", "f32_ ** 2": "f32",
     "u32_ if bool_ else 0": "u32", "e4m3_ if bool_ else e4m3_": "e4m3", "u8_ if bool_ else -1": "i64",
+    "u32_ ^ (7 if bool_ else 0)": "u32", "(1, 2, 3)[int_] * u64_": "u64", "u32_ + (1, -1)[int_]": "i64",
+    "u32_ + (1, 2**32)[int_]": "i64", "u8_ + (1, 2)[int_]": "i64",
     "f32_.astype(np.int8)": "i8", "math.prod((i32_, f32_))": "f32",
     "max(f32_, 0)": "f32", "cube.saturating_add(u8_, 1)": "u8", "cube.plane_sum(f16_)": "f32",
     "Vector[f16, 2](1) * 2": "Vector[f32, 2]", "Vector[u8, 2](1) < 2": "Vector[bool, 2]",
@@ -107,6 +110,24 @@ def test_numpy_spellings(lab, expression):
     lab.run(lab.kernel(body, "x: Array[f32], n: Array[i32], out: Array[f64]"), x=x, n=n, out=out)
     names = {"np": np, "math": math, "x": x, "n": n}
     np.testing.assert_array_equal(out, [eval(expression, names | {"v": v, "k": k}) for v, k in zip(x, n, strict=True)])
+
+
+def test_a_table_of_python_integers_lets_a_u32_wrap(lab):
+    table = [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
+    body = "c = u32(0xFFFFFFFF)\nfor byte in text: c = TABLE[(c ^ byte) & 255] ^ c >> 8\nout[0] = ~c"
+    kernel, out = lab.kernel(body, "text: Array[u8], out: Array[i64]", f"TABLE = {table}"), np.zeros(1, np.int64)
+    lab.run(kernel, text=np.frombuffer(b"cube", np.uint8), out=out)
+    assert out[0] == zlib.crc32(b"cube")
+
+
+def test_a_variable_that_is_given_only_literals_is_an_int(lab):
+    assert type_of(lab, "v = 0\nif bool_: v = 5\nprint(type(u32_ - v))") == "i64"
+
+
+@pytest.mark.parametrize("spelling", ["f32[:]", "cube.Tensor[2]", "cube.Array[f32, 2]"])
+def test_other_spellings_of_an_array_are_corrected(spelling):
+    with pytest.raises(TypeError, match=r"write Array\[.* or Tensor\["):
+        eval(spelling)
 
 
 def test_a_rank_may_be_a_literal_type():

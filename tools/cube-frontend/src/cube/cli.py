@@ -48,7 +48,7 @@ def command(
     file: Annotated[str, typer.Argument(metavar="FILE.py", help="It is run, as by `import`.", show_default=False)],
     cube_dim: Annotated[str, _option("--cube-dim", "X[,Y[,Z]]", "The units in a cube.")],
     kernel: Annotated[list[str] | None, _option("--kernel", "NAME", "Which kernel; by default all.")] = None,
-    const: Annotated[list[str] | None, _option("--const", "NAME=VALUE", "A compile-time argument.")] = None,
+    const: Annotated[list[str] | None, _option("--const", "NAME=VALUE", "Fixes an argument.")] = None,
     type: Annotated[list[str] | None, _option("--type", "NAME=TYPE", "A generic parameter's or TypeVar's.")] = None,
     target: Annotated[str, _option("--target", "T[:ARCH]", f"One of {', '.join(_TARGETS)}.")] = "",
     name: Annotated[str | None, _option("--name", "SYMBOL", "Another name for the kernel.")] = None,

@@ -11,6 +11,7 @@ from typing import (
     Generic,
     Literal,
     NamedTuple,
+    NoReturn,
     TypeVar,
     Union,
     get_args,
@@ -95,6 +96,9 @@ class Number(metaclass=NumberType):
         cls.kind, cls.dtype_name = kind or Kind(SCALARS[cls.__name__]), dtype
         CLASSES[cls.kind] = cls
         KINDS_BY_DTYPE.setdefault(dtype, cls.kind)
+
+    def __class_getitem__(cls, axes: Any) -> NoReturn:
+        raise TypeError(f"write Array[{cls}] for one axis, or Tensor[{cls}, rank]")  # Numba's spelling is f32[:]
 
     def __new__(cls, *value: Any) -> Any:
         if cls in (f32, f64) and len(value) == 1 and type(value[0]) is float and abs(value[0]) < 1e38:
@@ -217,7 +221,7 @@ class Tensor(_Indexed, Generic[_T, _N]):
 
     def __class_getitem__(cls, arguments: Any) -> Any:
         element, *rank = arguments if isinstance(arguments, tuple) else (arguments,)
-        if len(rank) > (cls.rank is None):
+        if len(rank) > (cls.rank is None) or isinstance(element, int):
             raise TypeError("write Array[T] for one axis, or Tensor[T, rank]")
         return alias(Tensor, element, _count("a tensor's rank", rank[0], 0, limits.RANK) if rank else cls.rank)
 

@@ -25,7 +25,9 @@ def parse_arguments(
     if unknown := [name for name in texts if name not in names]:
         raise UsageError(f"there is no parameter '{unknown[0]}': {takes}")
     if missing := [name for name in names if name not in texts]:
-        raise UsageError(f"--arg is missing for {', '.join(missing)}: {takes}")
+        numbers = any(p.name in missing and isinstance(p.value.type, Scalar) for p in kernel.parameters)
+        defaults = ". A module does not keep Python's defaults; cube-frontend --const NAME=VALUE fixes a number"
+        raise UsageError(f"--arg is missing for {', '.join(missing)}: {takes}{defaults if numbers else ''}")
     return {
         p.name: _number(p, texts[p.name]) if isinstance(p.value.type, Scalar) else _array(p, texts[p.name], data)
         for p in kernel.parameters

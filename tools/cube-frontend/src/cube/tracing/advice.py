@@ -80,5 +80,5 @@ def for_operand(*values: Any) -> str:
         if isinstance(value, str):
             return "strings exist only at compile time; `print` takes an f-string"
         if value is None:
-            return "a helper gives None unless it reaches a `return`"
+            return "None comes from an absent argument, or from a helper that reaches no `return`"
     return ""

@@ -178,6 +178,7 @@ class Junction(ABC):
             spans = [span for span in map(span_of, values) if span]
             if len(spans) == len(values):
                 result.span = min(low for low, _ in spans), max(high for _, high in spans)
+                result.literal = key in (VALUE, RESULT) and all(getattr(value, "literal", True) for value in values)
             else:
                 result.loose = True
         return result

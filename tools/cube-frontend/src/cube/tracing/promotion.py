@@ -25,7 +25,7 @@ def common(t: Trace, values: Sequence[Any], narrow: bool = False) -> Kind:
             )
     if kind := _float_kind(t, values):
         return kind
-    typed = [value for value in values if isinstance(value, Number)]
+    typed = _without_chosen_literals([value for value in values if isinstance(value, Number)])
     settled = {value.type for value in typed if not value.loose}
     if any(isinstance(value, int) and value > I64.highest for value in values) and not settled:
         settled = {U64}
@@ -44,6 +44,15 @@ def _shared_kind(values: Sequence[Any]) -> Kind | None:
         return None
     alike = last.type is first.type and not last.loose if type(last) is Number else type(last) is int
     return _WIDE.get(first.type) if alike else None
+
+
+def _without_chosen_literals(typed: list[Number]) -> list[Number]:
+    """In `h ^ (POLY if c else 0)` or `h + TABLE[i]`, Python's numbers give way to an unsigned `h` that holds them."""
+    others = [value for value in typed if not value.literal]
+    if len(others) != 1 or (type := others[0].type) not in (U32, U64):
+        return typed
+    ends = [end for value in typed if value.literal for end in value.span or ()]
+    return others if all(0 <= end <= type.highest for end in ends) else typed
 
 
 def _acts_as_literal(t: Trace, values: Sequence[Any], others: set[Scalar]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from cube.tracing import advice
 from cube.tracing.attributes import attribute
 from cube.tracing.frame import Frame, lowers
 from cube.tracing.iteration import items_of
@@ -73,7 +74,7 @@ def item(t: Trace, base: Any, key: Any, name: str) -> Any:
     is_known = not any(isinstance(plain(index), Number) for index in indices)
     if (isinstance(base, Record) or not is_known) and (method := special(t, base, "getitem")):
         return method.call(key)
-    if isinstance(base, Staged | int | float) or type(base) is tuple:
+    if isinstance(base, Staged | int | float | None) or type(base) is tuple:
         return _positional(t, base, key, name)
     if is_known:
         key = _known_key(t, key)
@@ -90,7 +91,7 @@ def item(t: Trace, base: Any, key: Any, name: str) -> Any:
 
 def _positional(t: Trace, base: Any, key: Any, name: str) -> Any:
     if not isinstance(base, tuple | List | Lanes | Record):
-        raise Refusal(f"{describe(base)} cannot be indexed")
+        raise Refusal(f"{describe(base)} cannot be indexed", advice.for_operand(base))
     items = items_of(t, base)
     if isinstance(key, slice):
         part = run_python(t, operator.getitem, items, _known_key(t, key))

@@ -38,6 +38,7 @@ class Number(Staged):
     ir: Value
     weak: bool = False  # a `float`
     span: tuple[int, int] | None = None  # an `int` that is one of some literals: their least and greatest
+    literal: bool = False  # an expression chose it from those, so no variable has made it an `int`
     loose: bool = False  # begun as a literal, in a loop whose types are not settled yet
 
     @property
