@@ -1,8 +1,9 @@
-"""Loads a case's source and makes its arguments."""
+"""The parts of a case, and how its source is loaded and its arguments made."""
 
 import linecache
 import math
 import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,18 @@ DTYPES = {"bool": np.dtype(bool)} | {
     for size in sizes
 }
 _MARGIN = 8  # elements on each side of an array, which no kernel may touch
+
+Triple = tuple[int, int, int]
+
+
+class Drawn(NamedTuple):
+    """The parts of a new case."""
+
+    launch: dict[str, object]
+    arguments: dict[str, object]
+    body: list[str]
+    helpers: Sequence[str] = ()
+    options: str = ""  # the decorator's, after `bounds`
 
 
 class Arguments(NamedTuple):
@@ -29,7 +42,8 @@ class Case:
         exec(compile(source, self.file, "exec"), names)
         self.kernel, self.seed, launch = names["fuzzed"], names["SEED"], names["LAUNCH"]
         self.cubes, self.units = launch["cubes"], launch["units"]
-        self.address_width, self.plain = launch["address_width"], launch["plain"]
+        self.address_width, self.plain = launch["address_width"], launch.get("plain", False)
+        self.largest = launch.get("largest")  # see corners.py
         self._described = names["ARGUMENTS"]
 
     def arguments(self) -> Arguments:
@@ -73,3 +87,18 @@ def _view(memory: np.ndarray, shape: tuple[int, ...], layout: str) -> np.ndarray
         return np.broadcast_to(memory[: math.prod(shape[1:])].reshape(shape[1:]), shape)
     flat = {"packed": memory[:count], "reversed": memory[:count][::-1], "strided": memory[: 2 * count : 2]}[layout]
     return flat.reshape(shape)
+
+
+def positions(cubes: Triple, units: Triple, cube: int, unit: int) -> dict[str, np.int64]:
+    """What `cube.UNIT_POS` and its kin are in one unit, given by its flat position and its cube's."""
+    at = {"UNIT_POS": _coordinates(unit, units), "CUBE_POS": _coordinates(cube, cubes), "CUBE_COUNT": cubes}
+    x, y, z = at["ABSOLUTE_POS"] = at["CUBE_POS"] * units + at["UNIT_POS"]
+    width, height, _ = np.multiply(cubes, units)
+    flat = {"UNIT_POS": unit, "CUBE_POS": cube, "ABSOLUTE_POS": x + width * (y + height * z)}
+    flat |= {f"{name}_{axis}": value for name in at for axis, value in zip("XYZ", at[name], strict=True)}
+    flat |= {"CUBE_DIM": math.prod(units), "CUBE_COUNT": math.prod(cubes)}
+    return {name: np.int64(value) for name, value in flat.items()}
+
+
+def _coordinates(flat: int, extents: Triple) -> np.ndarray:
+    return np.array(np.unravel_index(flat, extents, order="F"))

@@ -75,6 +75,9 @@ class Expressions:
         weights, makers = zip(*weighted, strict=True)
         return self.random.choices(makers, weights)[0]()
 
+    def launch(self, cubes: tuple[int, ...], units: tuple[int, ...]) -> dict[str, object]:
+        return {"cubes": cubes, "units": units, "address_width": self.pick(32, 32, 64), "plain": self.plain}
+
     def value(self, type: str, scope: Scope, depth: int = 2) -> str:
         if depth <= 0 or self.chance(0.15):
             return self.leaf(type, scope)

@@ -5,7 +5,9 @@ import math
 import re
 from itertools import count
 
+from integration_tests.fuzz.case import Drawn
 from integration_tests.fuzz.cooperation import BARRIER, KINDS, TOTALS
+from integration_tests.fuzz.corners import Corners
 from integration_tests.fuzz.expressions import FLOATS, LOCAL, ROW, Scope
 from integration_tests.fuzz.idioms import Idioms
 from integration_tests.fuzz.images import Images
@@ -19,24 +21,28 @@ _HEADER = "import cube\nfrom cube import bf16, e2m1, e4m3, e5m2, f16, f32, f64, 
 
 def generate(seed: int, small: bool = False) -> str:
     """A `small` kernel has up to three statements of two types, between its loads and its stores."""
-    maker: Images | Idioms = Images(seed) if seed % (16 if small else 4) == 3 else Idioms(seed)
-    if small and isinstance(maker, Idioms):
-        maker.fuel, maker.types = maker.pick(1, 2, 3), ("int", maker.types[-1])
-    helpers, options = [], f"bounds={maker.bounds!r}"
-    if isinstance(maker, Images):
-        cubes, units, offered, body = maker.draw()
-        arguments = {name: value for name, value in offered.items() if re.search(rf"\b{name}\b", " ".join(body))}
+    maker: Images | Corners | Idioms
+    if seed % (16 if small else 4) == 3:
+        drawn = (maker := Images(seed)).draw()
+    elif seed % 16 == 9:
+        drawn = (maker := Corners(seed)).draw()
     else:
-        cubes, units = ((*_tuple(maker.pick(*choices)), 1, 1)[:3] for choices in (_CUBES, _UNITS))
-        helpers = [line for _ in range(maker.pick(0, 0, 1, 2)) for line in maker.helper()]
-        body = _body(maker)
-        names = sorted(set(_PARAMETER.findall(" ".join(body))))
-        arguments = {name: _argument(maker, name, math.prod(cubes + units), names) for name in names}
-        options += ", plane_dim=64" * (maker.planes and maker.chance(0.3))
-    launch = {"cubes": cubes, "units": units, "address_width": maker.pick(32, 32, 64), "plain": maker.plain}
-    kernel = [f"@cube.kernel({options})", f"def fuzzed({', '.join(arguments)}):", *indent(body)]
-    lines = [_HEADER, f"SEED = {seed}", f"LAUNCH = {launch}", f"ARGUMENTS = {arguments}", *helpers, *kernel]
-    return ast.unparse(ast.parse("\n".join(lines))) + "\n"
+        drawn = _draw(maker := Idioms(seed), small)
+    tables = [f"SEED = {seed}", f"LAUNCH = {drawn.launch}", f"ARGUMENTS = {drawn.arguments}"]
+    head = [f"@cube.kernel(bounds={maker.bounds!r}, {drawn.options})", f"def fuzzed({', '.join(drawn.arguments)}):"]
+    return ast.unparse(ast.parse("\n".join([_HEADER, *tables, *drawn.helpers, *head, *indent(drawn.body)]))) + "\n"
+
+
+def _draw(maker: Idioms, small: bool) -> Drawn:
+    if small:
+        maker.fuel, maker.types = maker.pick(1, 2, 3), ("int", maker.types[-1])
+    cubes, units = ((*_tuple(maker.pick(*choices)), 1, 1)[:3] for choices in (_CUBES, _UNITS))
+    helpers = [line for _ in range(maker.pick(0, 0, 1, 2)) for line in maker.helper()]
+    body = _body(maker)
+    names = sorted(set(_PARAMETER.findall(" ".join(body))))
+    arguments = {name: _argument(maker, name, math.prod(cubes + units), names) for name in names}
+    options = "plane_dim=64" if maker.planes and maker.chance(0.3) else ""
+    return Drawn(maker.launch(cubes, units), arguments, body, helpers, options)
 
 
 def _tuple(size: int | tuple[int, ...]) -> tuple[int, ...]:

@@ -7,6 +7,8 @@ from integration_tests.fuzz.cooperation import BARRIER, Cooperation
 from integration_tests.fuzz.expressions import COMPARISONS, LOCAL, ROW, Scope
 from integration_tests.fuzz.statements import Lines, indent
 
+_HIDDEN_LENGTH = "(table.shape[1] ^ n ^ (n + in_int[0] * (u >> 20)))"  # no analysis sees that it is the shape
+
 
 class Idioms(Cooperation):
     def statement(self, scope: Scope) -> Lines:
@@ -17,6 +19,7 @@ class Idioms(Cooperation):
         return self.one_of(
             (4, lambda: self.nested_guards(total, scope)),
             ((2 + 2 * self.strays) * (scope.trips == 1), lambda: self.walk(total)),
+            (2.5 * (scope.trips == 1), lambda: self.cut_short(total)),
             (1 + 2 * self.strays, lambda: self.neighbours(total)),
             (1.5, lambda: self.counting(total, scope)),
             (1.5, lambda: self.sum_in_memory(total, scope)),
@@ -27,6 +30,10 @@ class Idioms(Cooperation):
 
     def _excess(self) -> int:
         return self.strays and self.chance(0.85)
+
+    def _excess_at_one_end(self) -> tuple[int, int]:
+        """How far to go before the start, and how far past the end."""
+        return self.pick((self._excess(), 0), (0, self._excess()))
 
     def nested_guards(self, total: str, scope: Scope) -> Lines:
         """Comparisons of the same two values, which almost decide each other."""
@@ -43,23 +50,36 @@ class Idioms(Cooperation):
         return [f"{at} = {value}", *lines, f"if {guard}:", f"    {total} += table[{at}, 0]"]
 
     def walk(self, total: str) -> Lines:
-        """A loop up to the very end of an axis, whose length the kernel can or cannot see."""
+        """A loop from the very start to the very end of an axis, whose length the kernel can or cannot see."""
         counter, offset, first = self.name("k"), self.pick(0, 0, 1, 2), self.pick(0, 0, 1, "(u & 1)")
-        length = self.pick("table.shape[1]", "(table.shape[1] ^ n ^ (n + in_int[0] * (u >> 20)))")
+        length, (before, past) = self.pick("table.shape[1]", _HIDDEN_LENGTH), self._excess_at_one_end()
+        first, offset = (0, -1) if before else (first, offset)
         element = f"table[{self.pick(0, 'u & 3')}, {counter} + {offset}]"
-        head = f"for {counter} in range({first}, {length} - {offset - self._excess()}):"
+        head = f"for {counter} in range({first}, {length} - {offset - past}):"
         return [head, f"    {total} = {total} * 3 + {element}"]
+
+    def cut_short(self, total: str) -> Lines:
+        """A loop that would be out of bounds, but that leaves in time or has no trips."""
+        counter, stores = self.name("k"), self.pick([], [f"out_int[i, 0] = {total}"])
+        leave = [f"if {counter} + 1 == {_HIDDEN_LENGTH}:", "    break"]
+        left_early = [f"{total} = {total} * 3 + table[0, {counter}]", *stores, *leave, *stores]
+        not_by_unit_0 = f"{total} = {total} * 3 + in_int[i - 1 + {self.pick(0, counter)}]"
+        return self.pick(
+            [f"for {counter} in range(12):", *indent(left_early)],
+            [f"for {counter} in range(min(i, 2)):", f"    {not_by_unit_0}"],
+        )
 
     def neighbours(self, total: str) -> Lines:
         """Every input has at least four elements to spare."""
-        count = 6 if self._excess() else self.pick(4, 5)
-        return [f"{total} += {' - '.join(f'in_int[i + {place}]' for place in range(count))}"]
+        before, past = self._excess_at_one_end()
+        places = range(-before, 6 if past else self.pick(4, 5))
+        return [f"{total} += {' - '.join(f'in_int[i + {place}]' for place in places)}"]
 
     def counting(self, total: str, scope: Scope) -> Lines:
-        counter, count, trips = self.name("k"), self.name("count"), self.pick(LOCAL, 12, "n")
+        counter, count, trips = self.name("k"), self.name("count"), self.pick(LOCAL, 12, 12, "n")
         probe = f"{total} += {count} {self.pick(*COMPARISONS)} {self.pick(counter, f'{counter} + 1', trips)}"
         body = [f"if {self.pick('True', self.value('bool', scope.counting(counter), 1))}:"]
-        body += [f"    {count} += {self.pick(1, 1, 2)}", probe]
+        body = [probe, *body, f"    {count} += {self.pick(1, 2)}", probe]
         return [f"{count} = 0", f"for {counter} in range({trips}):", *indent(body), f"{total} += {count} <= {trips}"]
 
     def sum_in_memory(self, total: str, scope: Scope) -> Lines:

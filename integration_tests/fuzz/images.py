@@ -5,20 +5,14 @@ first. A unit writes only its own pixel, and extents are ragged, so that some cu
 """
 
 import math
-from typing import NamedTuple
+import re
 
+from integration_tests.fuzz.case import Drawn
 from integration_tests.fuzz.cooperation import BARRIER
 from integration_tests.fuzz.expressions import Expressions
 from integration_tests.fuzz.statements import Lines, indent
 
 _UNITS = ((32, 8), (16, 16), (8, 8), (64, 2), (33, 3), (100, 1), (256, 1), (4, 16), (128, 1))
-
-
-class Drawn(NamedTuple):
-    cubes: tuple[int, int, int]
-    units: tuple[int, int, int]
-    arguments: dict[str, object]
-    body: Lines
 
 
 class Images(Expressions):
@@ -53,7 +47,9 @@ class Images(Expressions):
             "r": self.pick(0, 1, 2),
             "ratio": ("f32", self.pick(0.37, 0.5, 0.99, 1.0)),
         }
-        return Drawn((*cubes, 1), (*self.units, 1), arguments, self._body(lanes))
+        body = self._body(lanes)
+        used = {name: value for name, value in arguments.items() if re.search(rf"\b{name}\b", " ".join(body))}
+        return Drawn(self.launch((*cubes, 1), (*self.units, 1)), used, body)
 
     def _body(self, lanes: int) -> Lines:
         lines = [f"height, width = image.shape[0], {self.pick('image.shape[1]', 'image.shape[1]', 'w')}"]

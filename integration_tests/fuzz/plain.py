@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from integration_tests.fuzz.case import DTYPES, Case
+from integration_tests.fuzz.case import DTYPES, Case, positions
 
 #: By cube and unit, the line at which that unit faults.
 Faults = dict[tuple[int, int], int]
@@ -120,20 +120,6 @@ class _Translator(ast.NodeTransformer):
         return node
 
 
-def _positions(case: Case, cube: int, unit: int) -> dict[str, Any]:
-    at = {"UNIT_POS": _coordinates(unit, case.units), "CUBE_POS": _coordinates(cube, case.cubes)}
-    x, y, z = at["ABSOLUTE_POS"] = at["CUBE_POS"] * case.units + at["UNIT_POS"]
-    width, height, _ = np.multiply(case.cubes, case.units)
-    flat = {"UNIT_POS": unit, "CUBE_POS": cube, "ABSOLUTE_POS": x + width * (y + height * z)}
-    flat |= {f"{name}_{axis}": value for name in at for axis, value in zip("XYZ", at[name], strict=True)}
-    flat |= {"CUBE_DIM": math.prod(case.units), "CUBE_COUNT": math.prod(case.cubes)}
-    return {name: np.int64(value) for name, value in flat.items()}
-
-
-def _coordinates(flat: int, extents: tuple[int, ...]) -> np.ndarray:
-    return np.array(np.unravel_index(flat, extents, order="F"))
-
-
 def run_plain(case: Case, values: dict[str, Any]) -> Faults:
     cube, tree = _Cube(), ast.parse(case.source)
     tree.body = [_Translator().visit(node) for node in tree.body if isinstance(node, ast.FunctionDef)]
@@ -150,10 +136,10 @@ def run_plain(case: Case, values: dict[str, Any]) -> Faults:
     for number in range(math.prod(case.cubes)):
         cube.allocated = {}
         running = {unit: names["fuzzed"](**arguments) for unit in range(math.prod(case.units))}
-        positions = [_positions(case, number, unit) for unit in running]
+        places = [positions(case.cubes, case.units, number, unit) for unit in running]
         while running:
             for unit, generator in [*running.items()]:
-                vars(cube).update(positions[unit])
+                vars(cube).update(places[unit])
                 try:
                     with np.errstate(all="ignore"):
                         next(generator)

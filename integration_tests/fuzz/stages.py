@@ -3,20 +3,22 @@
 import os
 import random
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from integration_tests.fuzz.case import Arguments, Case
+from integration_tests.fuzz.case import Arguments, Case, Triple
 from integration_tests.fuzz.plain import Faults, run_plain
 from integration_tests.gpu import host
 
 import cube
 from cube_ir.diagnostics import CompileError, KernelError
-from cube_ir.ir import Kernel, Module
+from cube_ir.ir import Instruction, Kernel, Module, Value, constant
+from cube_ir.rewrite import Rewriter
+from cube_ir.types import I64
 from cube_ir.verify import verify
 from cube_llvm_cpu import compile_module
 from cube_lower.faults import position
@@ -24,7 +26,7 @@ from cube_opt.pipeline import DEFAULT_PASSES, PASSES, optimise
 from cube_run import devices
 from cube_run.host import processor
 
-Launch = Callable[[tuple[int, int, int], list[Any]], object]
+Launch = Callable[[Triple, list[Any]], object]
 
 _BUILT: dict[str, host.HostKernel] = {}  # by a case's source
 
@@ -58,7 +60,7 @@ class Trial:
 
     @cached_property
     def reference(self) -> Outcome:
-        outcome = self.run(devices.load("sim", self.traced).launch)
+        outcome = self.run(self.simulated(self.traced))
         if outcome.fault and _is_finding(outcome.fault):
             raise outcome.fault
         return outcome
@@ -70,6 +72,9 @@ class Trial:
             return (arguments, run_plain(self.case, arguments.values)) if self.case.plain else None
         except OverflowError:  # Python's own int outgrew 64 bits
             return None
+
+    def simulated(self, module: Module) -> Launch:
+        return devices.load("sim", module).launch
 
     def run(self, launch: Launch) -> Outcome:
         arguments = self.case.arguments()
@@ -101,6 +106,24 @@ class Trial:
             if diagnostic.message.endswith(where) and diagnostic.location and diagnostic.location.line == line:
                 return
         raise Difference("an untrue fault", f"{fault}\nlines that fault, by cube and unit: {self.in_python[1]}")
+
+
+class _LastCubeTrial(Trial):
+    """Runs a case as the last cube of its `largest` grid."""
+
+    def simulated(self, module: Module) -> Launch:
+        return super().simulated(Module((_LastCube(self.case.largest).run(module.kernels[0]),)))
+
+
+class _LastCube(Rewriter):
+    def __init__(self, grid: Triple) -> None:
+        super().__init__()
+        self._grid = grid
+
+    def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+        if instruction.op not in ("cube_pos", "cube_count"):
+            return self.copy(instruction, operands)
+        return [constant(I64, self._grid[instruction.attributes["axis"]] - (instruction.op == "cube_pos"))]
 
 
 def _is_finding(fault: KernelError) -> bool:
@@ -140,13 +163,15 @@ def _python(trial: Trial) -> None:
 
 
 def _passes(trial: Trial, names: list[str]) -> None:
+    trials = [trial, _LastCubeTrial(trial.case.source)] if trial.case.largest else [trial]
     steps: list[tuple[str, Kernel]] = []
     optimise(trial.traced, names, after_each=lambda name, kernel: steps.append((name, kernel)))
 
     def check(kernel: Kernel) -> None:
         module = Module((kernel,))
         verify(module)
-        trial.expect_reference(devices.load("sim", module).launch)
+        for each in trials:
+            each.expect_reference(each.simulated(module))
 
     try:
         check(steps[-1][1])

@@ -8,8 +8,9 @@ from integration_tests.fuzz.shrink import shrink
 from integration_tests.fuzz.stages import DEFAULT_STAGES
 from integration_tests.fuzz.worker import Worker
 
+from cube_lower.grid_bound import GridBound
 from cube_lower.ranges import ranges
-from cube_opt.passes import apply_ranges, combine, convert_branches, forward_memory, unroll
+from cube_opt.passes import apply_ranges, combine, convert_branches, forward_memory, merge_checks, pack_shared, unroll
 
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.py"))
 INTERPRETED = ("python", "opt", "opt-any-order")  # these are cheap, so they get more seeds
@@ -22,14 +23,22 @@ def forgetting_extents(kernel):
     return found
 
 
-#: By pass: what to replace, and with what.
-PLANTED = {
-    "combine": (combine, "_exponent", lambda value: (combine._number(value) or 1).bit_length() - 1 or None),
-    "convert-branches": (convert_branches, "_is_cheap", lambda instruction: not instruction.regions),
-    "unroll": (unroll, "trip_count", lambda *limits, right=unroll.trip_count: min(right(*limits) or 0, 3)),
-    "forward-memory": (forward_memory, "may_change", lambda kernel, effects, buffer: False),
-    "apply-ranges": (apply_ranges, "ranges", forgetting_extents),
-}
+def one_cube_too_few(bound, instruction, right=GridBound.of_axis):
+    low, high = right(bound, instruction)
+    return low, high - 1
+
+
+#: The pass that goes wrong, what to replace, and with what.
+PLANTED = [
+    ("combine", combine, "_exponent", lambda value: (combine._number(value) or 1).bit_length() - 1 or None),
+    ("convert-branches", convert_branches, "_is_cheap", lambda instruction: not instruction.regions),
+    ("unroll", unroll, "trip_count", lambda *limits, right=unroll.trip_count: min(right(*limits) or 0, 3)),
+    ("forward-memory", forward_memory, "may_change", lambda kernel, effects, buffer: False),
+    ("apply-ranges", apply_ranges, "ranges", forgetting_extents),
+    ("apply-ranges", GridBound, "of_axis", one_cube_too_few),
+    ("merge-checks", merge_checks, "exits", lambda loop: []),
+    ("pack-shared", pack_shared._Lives, "overlap", lambda lives, a, b: False),
+]
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +67,10 @@ def test_regression(file, worker):
     assert not failure, str(failure)
 
 
-@pytest.mark.parametrize("name", PLANTED)
-def test_a_planted_bug_is_found_and_blamed(name, monkeypatch):
-    monkeypatch.setattr(*PLANTED[name])
+@pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: f"{bug[0]}: {bug[2]}")
+def test_a_planted_bug_is_found_and_blamed(bug, monkeypatch):
+    name, *replacement = bug
+    monkeypatch.setattr(*replacement)
     with Worker() as planted:
         failures = (planted.first_failure(generate(seed), ["opt"]) for seed in range(300))
         assert next(filter(None, failures))[:2] == ("opt", f"the pass {name} is wrong")
