@@ -106,6 +106,7 @@ def test_launches_chain_through_data(run):
     assert out == b"y: f32[6] = [ 0.,  4.,  8., 12., 16., 20.]\n"
     assert "its arrays are: x, y" in run(f"{AXPY} --data - --arg x=@x --arg y=@out", stream, status=1)[1]
     assert "missing for y" in run(f"{AXPY} --data - --arg x=@x", stream, status=2)[1]
+    assert "Python's defaults" in run(AXPY.removesuffix(" --arg a=2"), status=2)[1]
 
 
 def test_small_floats_and_complex_numbers_chain_and_prints_stay_out_of_the_stream(run):
