@@ -15,7 +15,7 @@ from cube.tracing.promotion import common, floating
 from cube.tracing.trace import Trace
 from cube.tracing.values import LITERALS, Complex, Lanes, Number, Refusal, Spread, describe, kind_of, plain, scalars
 from cube.types import Kind
-from cube_ir.ir import Value, constant
+from cube_ir.ir import Value
 from cube_ir.ops import BINARY_MATHS, UNARY_MATHS
 from cube_ir.types import BF16, BOOL, F16, F32, F64, I32, I64, U32
 
@@ -99,7 +99,7 @@ def _extreme(op: str, nan: str, t: Trace, a: Any, b: Any) -> Number:
     second: Value = t("lt", y, x) if op == "min" else t("lt", x, y)
     chosen = t("select", second, y, x)  # which is one instruction on x86
     if nan == "spreads":  # with `y` for the NaN, LLVM would join the two choices into a slower one
-        chosen = t("select", t("isnan", y), constant(kind.scalar, math.nan), chosen)
+        chosen = t("select", t("isnan", y), scalar(t, math.nan, kind.scalar), chosen)
     return Number(chosen, kind.weak)
 
 

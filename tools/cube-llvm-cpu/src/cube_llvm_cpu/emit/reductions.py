@@ -1,6 +1,8 @@
 """The ways of combining values that plane ops and atomics share."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from cube_ir.ir import constant
 from cube_ir.types import Scalar
@@ -28,11 +30,20 @@ def identity(kind: str, type: Scalar, lanes: int) -> Register:
 
 
 def reduce_lanes(code: Function, kind: str, type: Scalar, values: Register) -> Register:
+    if not type.is_float or kind not in ("min", "max"):
+        return _by_halves(code, partial(compute, code, kind, type), values)
+    # Skipping NaN takes x86 three instructions, so it is done once, before the lanes are combined.
+    nan, farthest = (constant_register(constant(type, x)) for x in (math.nan, math.inf if kind == "min" else -math.inf))
+    known, predicate = code.compare("ord", values, values), "olt" if kind == "min" else "ogt"
+    numbers = code.select(known, values, values.like(farthest.name))
+    extreme = _by_halves(code, lambda a, b: code.select(code.compare(predicate, a, b), a, b), numbers)
+    return code.select(code.any(known), extreme, nan)
+
+
+def _by_halves(code: Function, combine: Callable[[Register, Register], Register], values: Register) -> Register:
     while values.lanes > 1:
         half = values.lanes // 2
-        values = compute(
-            code, kind, type, code.shuffle(values, range(half)), code.shuffle(values, range(half, 2 * half))
-        )
+        values = combine(code.shuffle(values, range(half)), code.shuffle(values, range(half, 2 * half)))
     return code.extract(values, 0)
 
 
