@@ -6,7 +6,9 @@ import random
 import numpy as np
 import pytest
 
+import cube
 import cube_kernels as ck
+from cube_kernels import copying
 
 SEEDS = int(os.environ.get("CUBE_TEST_LAYOUTS", 12))
 
@@ -47,6 +49,14 @@ def test_any_layout(device, draw, close, seed):
         np.testing.assert_array_equal(*check(), strict=True)
     if device == "sim":
         close(ck.softmax(x, axis), softmax(x, axis), x, 4)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 0, 1)])
+def test_a_copy_is_split_to_fit_a_gpus_grid(monkeypatch, order):
+    monkeypatch.setattr(copying, "_MOST_CUBES", 2)
+    x = np.arange(5 * 71 * 150, dtype=np.float32).reshape(5, 71, 150)[:, 1:, 1:].transpose(order)
+    with cube.device("sim"):
+        np.testing.assert_array_equal(ck.contiguous(x), x)
 
 
 @pytest.mark.parametrize("name", ["softmax", "layer_norm", "sort", "cumsum"])

@@ -40,6 +40,12 @@ def test_extremes_take_the_first_of_equals_and_any_nan(draw, shape, axis):
         np.testing.assert_array_equal(ck.argmin(x, axis), x.argmin(axis), strict=True)
 
 
+def test_lines_that_keep_pace(draw, close):
+    x = draw((303, 600))
+    close(ck.sum(x, 0), x.sum(0, np.float64), x, 2)
+    close(ck.cumsum(x, 0), x.cumsum(0, np.float64), x, 2)
+
+
 def test_axes_may_be_a_list_as_in_pytorch():
     assert ck.sum(np.ones((4, 20, 30), np.float32), [1, 2]).tolist() == [600] * 4
 

@@ -9,8 +9,11 @@ from cube import Const, Tensor, f32
 from cube_kernels.arrays import ceil_div, power_of_two
 from cube_kernels.operands import Operand, viewing
 
-_LINE = 64  # bytes of a cache line
-_UNITS, _ROUNDS = 256, 16  # of a cube, and the steps that each of its units takes
+Copy = Callable[[Any, Any], None]
+
+_MOST_CUBES = 65_535  # along y and z, on a GPU
+_UNITS = 256
+_RUN, _ROUNDS = 16, 16  # adjacent elements that a unit reads while it transposes, and how many such runs
 _SHORT = 32  # rows up to this long can be unrolled
 
 
@@ -31,82 +34,90 @@ def at_flat(array: Any, flat: Any, axes: Any) -> Any:
 
 
 @cube.func
-def _block(x: Any, out: Any, rows: Any, columns: Any) -> Any:
-    """The matrices that this cube works on, and where its block of them starts."""
-    rest, across = divmod(cube.CUBE_POS, ceil_div(x.shape[-1], columns))
-    matrix, down = divmod(rest, ceil_div(x.shape[-2], rows)) if x.ndim > 2 else (0, rest)
-    return at_flat(x, matrix, x.ndim - 2), at_flat(out, matrix, x.ndim - 2), down * rows, across * columns
+def _matrices(x: Any, out: Any) -> Any:
+    """The grid's z runs through the stack."""
+    return at_flat(x, cube.ABSOLUTE_POS_Z, x.ndim - 2), at_flat(out, cube.ABSOLUTE_POS_Z, x.ndim - 2)
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def copy_rows(x: Tensor, out: Tensor, rounds: Const[int]) -> None:
-    """Neighbouring units copy neighbouring elements of a row."""
-    source, target, top, left = _block(x, out, cube.CUBE_DIM_Y, cube.CUBE_DIM_X * rounds)
-    if (row := top + cube.UNIT_POS_Y) < len(source):
-        for step in range(rounds):
-            if (column := left + step * cube.CUBE_DIM_X + cube.UNIT_POS_X) < source.shape[1]:
-                target[row, column] = out.dtype(source[row, column])
+def copy_elements(x: Tensor, out: Tensor) -> None:
+    source, target = _matrices(x, out)
+    row, column = cube.ABSOLUTE_POS_Y, cube.ABSOLUTE_POS_X
+    if row < source.shape[0] and column < source.shape[1]:
+        target[row, column] = out.dtype(source[row, column])
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
 def copy_short_rows(x: Tensor, out: Tensor, length: Const[int]) -> None:
     """Each unit copies a whole row. The rows of `out` lie end to end, as one axis."""
-    source, target, top, _ = _block(x, out, cube.CUBE_DIM, length)
-    if (row := top + cube.UNIT_POS) < len(source):
+    source, target = _matrices(x, out)
+    if (row := cube.ABSOLUTE_POS_X) < len(source):
         values = [source[row, j] for j in range(length)]
         for j in cube.unroll(range(length)):
             target[row * length + j] = out.dtype(values[j])
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def copy_transposed(x: Tensor, out: Tensor, run: Const[int], rounds: Const[int]) -> None:
+def copy_transposed(x: Tensor, out: Tensor, run: Const[int]) -> None:
     """Each unit reads runs of its own row and writes them to a column, so both arrays move in whole cache lines."""
-    source, target, top, left = _block(x, out, cube.CUBE_DIM, run * rounds)
-    rows, columns = source.shape
-    if (row := top + cube.UNIT_POS) < rows:
-        for step in range(rounds):
-            first = left + step * run
-            if first >= columns:
-                break
-            first = min(first, columns - run)  # a last run that would stick out copies some elements again
-            values = [source[row, first + j] for j in range(run)]
-            for j in cube.unroll(range(run)):
-                if j >= left + step * run - first:
+    source, target = _matrices(x, out)
+    (rows, columns), left = source.shape, cube.CUBE_POS_X * run * _ROUNDS
+    if (row := cube.CUBE_POS_Y * cube.CUBE_DIM + cube.UNIT_POS) < rows:
+        for first in range(left, min(left + run * _ROUNDS, columns), run):
+            if first + run <= columns:
+                values = [source[row, first + j] for j in range(run)]
+                for j in cube.unroll(range(run)):
                     target[first + j, row] = out.dtype(values[j])
+            else:
+                for j in range(first, columns):
+                    target[j, row] = out.dtype(source[row, j])
 
 
-def copier(source: Operand, target: Operand) -> Callable[..., None]:
+def copier(source: Operand, target: Operand) -> Copy:
     """For arrays that do not overlap. Elements are converted to the target's type."""
     if 0 in source.shape:
         return lambda x, out: None
     groups = _merged_axes(source, target)
-    adjacent = next((group for group in groups[:-1] if group and source.strides[group[-1]] == 1), None)
-    transposes = adjacent and source.strides[groups[-1][-1]] != 1
-    if transposes:
-        groups = [*(group for group in groups[:-1] if group is not adjacent), adjacent, groups[-1]]
+    adjacent = [group for group in groups if group and source.strides[group[-1]] == 1]
+    if transposes := bool(adjacent) and groups[-1] not in adjacent:
+        groups.remove(adjacent[0])
+        groups.insert(-1, adjacent[0])
     *stack, down, across = groups
     count, rows, length = (math.prod(source.shape[axis] for axis in axes) for axes in (sum(stack, []), down, across))
 
+    kernel: cube.Kernel
     if down and length < (_SHORT if transposes else 8) and target.merges(down[-1], across[-1]):
-        short = copy_short_rows[count * ceil_div(rows, _UNITS), _UNITS]
-        return viewing(
-            lambda x, out: short(x, out, length), source.grouped(groups), target.grouped([*stack, down + across])
-        )
-    if transposes:
-        run, units = min(16, rows), power_of_two(length, 8, 64)
-        rounds = power_of_two(ceil_div(rows, run), 4, _ROUNDS) if rows > run else 1
-        turned = copy_transposed[count * ceil_div(length, units) * ceil_div(rows, run * rounds), units]
-        return viewing(
-            lambda x, out: turned(x, out, run, rounds), source.grouped([*stack, across, down]), target.grouped(groups)
-        )
-    wide = power_of_two(length, 8, 64)
-    high, rounds = _UNITS // wide if down else 1, power_of_two(ceil_div(length, wide), 1, _ROUNDS)
-    launch = copy_rows[count * ceil_div(rows, high) * ceil_div(length, wide * rounds), (wide, high)]
-    return viewing(lambda x, out: launch(x, out, rounds), source.grouped(groups), target.grouped(groups))
+        kernel, constants, units = copy_short_rows, [length], (power_of_two(rows, 8, _UNITS), 1)
+        cubes, views = (ceil_div(rows, units[0]), 1), (groups, [*stack, down + across])
+    elif transposes:
+        kernel, constants, units = copy_transposed, [min(_RUN, rows)], (64 if length > 128 else 32, 1)
+        cubes, views = (ceil_div(rows, _RUN * _ROUNDS), ceil_div(length, units[0])), ([*stack, across, down], groups)
+    else:
+        kernel, constants, units = copy_elements, [], (wide := power_of_two(length, 8, _UNITS), _UNITS // wide)
+        cubes, views = (ceil_div(length, units[0]), ceil_div(rows, units[1])), (groups, groups)
+    if max(cubes[1], count) > _MOST_CUBES and not source.on_cpu:
+        crowded = sum(stack, []) if count > _MOST_CUBES else across if transposes else down
+        return _by_halves(source, target, max(crowded, key=source.shape.__getitem__))
+    launch = kernel[(*cubes, count), units]
+    return viewing(lambda x, out: launch(x, out, *constants), source.grouped(views[0]), target.grouped(views[1]))
+
+
+def _by_halves(source: Operand, target: Operand, axis: int) -> Copy:
+    size, halves = source.shape[axis], []
+    for start, stop in (0, size // 2), (size // 2, size):
+        shape = (*source.shape[:axis], stop - start, *source.shape[axis + 1 :])
+        copy_half = copier(source._replace(shape=shape), target._replace(shape=shape))
+        halves.append(((slice(None),) * axis + (slice(start, stop),), copy_half))
+
+    def copy(x: Any, out: Any) -> None:
+        for index, copy_half in halves:
+            copy_half(x[index], out[index])
+
+    return copy
 
 
 def _merged_axes(source: Operand, target: Operand) -> list[list[int]]:
-    """The fewest groups of axes that each have one stride in both arrays, in the target's order. There are two or more."""
+    """The fewest groups of axes, but at least two, that each have one stride in both arrays. In the target's order."""
     groups: list[list[int]] = []
     for axis in sorted(target.long_axes(), key=lambda axis: -abs(target.strides[axis])):
         if groups and source.merges(groups[-1][-1], axis) and target.merges(groups[-1][-1], axis):

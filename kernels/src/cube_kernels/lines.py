@@ -21,8 +21,9 @@ _FEW_ROUNDS = 8  # and so are lines that a cube covers in this many steps
 _NARROW = 8  # with fewer lines than this side by side, units would idle
 _PART = 1 << 15  # the elements of a line that one cube adds up, which also bounds the rounding error
 _COLUMN_PART = 256
-_CHAINS = 4  # states that a unit keeps, so that no step waits for the one before
-_BATCH = 8  # steps between the barriers of units that each have a line
+_WIDE, _CACHED = 128, 1 << 17  # lines side by side, and their elements, past which the order of reading matters
+_CHAINS = 4  # states that a unit keeps, so that no step waits for the one before; half as many of 64 bits
+_BATCH = 8  # steps between the barriers of a paced team
 
 
 class Team(NamedTuple):
@@ -32,6 +33,7 @@ class Team(NamedTuple):
     has_inner: bool  # along which the lines lie side by side
     rounds: int = 0  # the steps in which the team covers a line, if they are few enough to unroll
     span: int = 0  # the length of a part, if lines are cut into parts that each have a team
+    paced: bool = False  # units that each have a line wait for each other, so that a CPU reads memory in order
 
     @property
     def size(self) -> Any:
@@ -90,12 +92,12 @@ class Team(NamedTuple):
             for j in cube.unroll(range(whole)):
                 state = step(state, j * self.size + self.rank, *captures)
             return state, whole * self.size
-        if not self.together:
+        if self.paced:
             batches = (stop - start) // _BATCH
             for batch in range(batches):
                 for j in cube.unroll(range(_BATCH)):
                     state = step(state, start + batch * _BATCH + j, *captures)
-                cube.sync_cube()  # units that keep pace read memory in order
+                cube.sync_cube()
             start += batches * _BATCH
         rest = stop - (stop - start) % self.size
         for first in range(start, rest, self.size):
@@ -110,12 +112,15 @@ class Team(NamedTuple):
         return cube_reduce(value, combine) if self.together else value
 
     def own_share(self, step: Any, combine: Any, state: Any, start: Any, stop: Any, *captures: Any) -> Any:
-        stride = _CHAINS * self.size
+        chains = _CHAINS // 2 if (state[0] if isinstance(state, tuple) else state).dtype.itemsize == 8 else _CHAINS
+        stride = chains * self.size
         if self.together and not self.rounds and stop - start >= stride:
-            states, rest = [state for _ in range(_CHAINS)], stop - (stop - start) % stride
+            states, rest = [state for _ in range(chains)], stop - (stop - start) % stride
             for first in range(start, rest, stride):
-                states = [step(states[j], first + j * self.size + self.rank, *captures) for j in range(_CHAINS)]
-            state, start = combine(combine(states[0], states[1]), combine(states[2], states[3])), rest
+                states = [step(states[j], first + j * self.size + self.rank, *captures) for j in range(chains)]
+            state, start = states[0], rest
+            for other in states[1:]:
+                state = combine(state, other)
         return self.each(step, state, start, stop, *captures)
 
     def scan(self, value: Any) -> Any:
@@ -171,17 +176,17 @@ def lines_along(x: Operand, along: Axes, in_parts: bool = False) -> Lines:
 def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in_parts: bool = False) -> Lines:
     outer = math.prod(x.shape[axis] for group in groups for axis in group)
     length, beside = (math.prod(x.shape[axis] for axis in axes) for axes in (along, inner))
-    together = length > _SHORT and beside < _NARROW
-    if together:
+    if length > _SHORT and beside < _NARROW:
         units, span = 32 if x.on_cpu else power_of_two(length // 8, 32, 512), _PART
         cubes, rounds = outer * beside, ceil_div(length, units) if length <= _FEW_ROUNDS * units else 0
+        team = Team(True, bool(inner), rounds)
     else:
-        units, span = 256 if not inner else 64 if beside <= 128 else 512 if x.on_cpu else 256, _COLUMN_PART
+        paced = x.on_cpu and length > _SHORT and beside > _WIDE and length * beside > _CACHED
+        units, span = 256 if not inner else 64 if beside <= _WIDE else 512 if paced else 256, _COLUMN_PART
         cubes = outer * ceil_div(beside, units) if inner else ceil_div(outer, units)
-        rounds = length if length <= _SHORT else 0
-    team = Team(together, bool(inner), rounds)
+        team = Team(False, bool(inner), length if length <= _SHORT else 0, paced=paced)
     if in_parts and length > span:
-        team, cubes = Team(together, bool(inner), span=span), cubes * ceil_div(length, span)
+        team, cubes = team._replace(span=span), cubes * ceil_div(length, span)
     return Lines(groups, along, inner, outer * beside, length, (cubes, units), team)
 
 
