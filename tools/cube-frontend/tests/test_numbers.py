@@ -31,7 +31,7 @@ EXPRESSIONS = {
     "round(f32_)": "i64", "np.sqrt(2.0) * f32_": "f32", "np.float64(2) * f32_": "f64", "f32_ ** 2": "f32",
     "u32_ if bool_ else 0": "u32", "e4m3_ if bool_ else e4m3_": "e4m3", "u8_ if bool_ else -1": "i64",
     "u32_ ^ (7 if bool_ else 0)": "u32", "(1, 2, 3)[int_] * u64_": "u64", "u32_ + (1, -1)[int_]": "i64",
-    "u32_ + (1, 2**32)[int_]": "i64", "u8_ + (1, 2)[int_]": "i64",
+    "u32_ + (1, 2**32)[int_]": "i64", "u8_ + (1, 2)[int_]": "i64", "cube.maximum(f16_, f16_)": "f16",
     "f32_.astype(np.int8)": "i8", "math.prod((i32_, f32_))": "f32",
     "max(f32_, 0)": "f32", "cube.saturating_add(u8_, 1)": "u8", "cube.plane_sum(f16_)": "f32",
     "Vector[f16, 2](1) * 2": "Vector[f32, 2]", "Vector[u8, 2](1) < 2": "Vector[bool, 2]",

@@ -102,7 +102,7 @@ def _compare(t: Trace, op: str, a: Any, b: Any) -> Value:
             return t("select", negative, constant(BOOL, if_negative), t(op, t.cast(a.ir, U64), t.cast(b.ir, U64)))
         a, b = Number(a.ir, a.weak), Number(b.ir, b.weak)  # comparing teaches a loop nothing about its types
     type = common(t, (a, b), narrow=True).scalar
-    if type is not BOOL or op in ("lt", "le"):
+    if type.bits < 32 and (type is not BOOL or op in ("lt", "le")):
         type = common(t, (a, b)).scalar
     return t(op, scalar(t, a, type), scalar(t, b, type))
 

@@ -50,6 +50,8 @@ def scalar(t: Trace, value: Any, type: Scalar, explicit: bool = False) -> Value:
     """A real number as an IR value of this type."""
     if isinstance(value, Number) and value.type is type:
         return value.ir
+    if not isinstance(value, Number) and type in (F32, F64) and abs(value) <= 2**53:  # exact as Python's float
+        return constant(type, value)
     is_float = value.type.is_float if isinstance(value, Number) else isinstance(value, float)
     if is_float and not type.is_float and not explicit:
         name = Kind(type)

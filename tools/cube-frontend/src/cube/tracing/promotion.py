@@ -114,6 +114,8 @@ def is_untyped_integer(value: Any) -> bool:
 
 def joined(t: Trace, values: Sequence[Any], variable: bool = False, begun: bool = False) -> Kind:
     """One type for all the numeric values. `begun` says that the variable began as an integer literal."""
+    if not begun and not any(map(is_untyped_integer, values)) and (kind := _shared_kind(values)):
+        return kind
     kinds = {kind_of(value) for value in values if isinstance(value, Lanes | Complex)}
     lanes = {kind.lanes for kind in kinds if kind.lanes}
     is_complex = any(isinstance(value, Complex | complex) for value in values)
