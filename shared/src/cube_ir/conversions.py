@@ -73,7 +73,7 @@ def narrow(values: Array, type: Scalar) -> Array:
     codes, mantissa = _CODES[type], type.mantissa
     magnitude = np.abs(values).astype(np.float64)
     finite = np.where(np.isfinite(magnitude), magnitude, 0)
-    least = 1 - _bias(type) - (type is UE8M0)
+    least = 1 - type.bias - (type is UE8M0)
     exponent = np.frexp(np.maximum(finite, 2.0**least))[1] - 1
     # A significand that rounds up to the next power of two carries into the exponent's field by itself.
     significand = np.rint(np.ldexp(finite, mantissa - exponent)).astype(np.int64)
@@ -101,10 +101,6 @@ def cast(values: Array, source: Scalar, target: Scalar) -> Array:
     return narrow(values, target)
 
 
-def _bias(type: Scalar) -> int:
-    return (1 << type.exponent - 1) - 1
-
-
 @cache
 def _every_value(type: Scalar) -> Array:
     """The f32 that each byte stands for in a format of 8 bits or fewer."""
@@ -112,7 +108,7 @@ def _every_value(type: Scalar) -> Array:
     code = byte & (1 << width) - 1
     field, fraction = code >> type.mantissa, code & (1 << type.mantissa) - 1
     normal = (field > 0) | (type is UE8M0)
-    values = np.ldexp(fraction / 2**type.mantissa + normal, field + ~normal - _bias(type))
+    values = np.ldexp(fraction / 2**type.mantissa + normal, field + ~normal - type.bias)
     infinite = (code == codes.overflow + 1) & (type is E5M2)  # it can be read, though no cast gives it
     values = np.where(code <= codes.overflow, values, np.where(infinite, np.inf, np.nan))
     return np.where(byte >> width & 1, -values, values).astype(np.float32)

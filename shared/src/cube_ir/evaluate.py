@@ -37,10 +37,7 @@ def _plain(rule: Rule) -> Rule:
 
 #: By op, `rule(operand type, *operands)`. The caller wraps the answer to the result's type.
 INTEGER_RULES: dict[str, Rule] = {
-    **{name: _plain(getattr(operator, name)) for name in ("add", "sub", "mul", "neg", "abs", "xor")},
-    **{name: _plain(getattr(operator, name)) for name in ("eq", "ne", "lt", "le")},
-    "and": _plain(operator.and_),
-    "or": _plain(operator.or_),
+    **{name: _plain(getattr(operator, f"__{name}__")) for name in "add sub mul neg abs and or xor eq ne lt le".split()},
     "not": lambda type, a: a ^ True if type is BOOL else ~a,
     "min": lambda type, a, b: b + (a - b) * (a < b),
     "max": lambda type, a, b: b + (a - b) * (a > b),

@@ -72,12 +72,8 @@ def factors(multiply: Instruction, operands: Sequence[Value]) -> tuple[list[Valu
 
 def fragment_problem(kernel: Kernel, instruction: Instruction) -> str:
     """The first rule that a fragment op breaks, beyond those of its row in the op table."""
-    op, operands, results, attributes = (
-        instruction.op,
-        instruction.operands,
-        instruction.results,
-        instruction.attributes,
-    )
+    op, attributes = instruction.op, instruction.attributes
+    operands, results = instruction.operands, instruction.results
     if not kernel.plane_dim or kernel.units % kernel.plane_dim:
         return f"{op!r} needs a cube of whole planes, not {kernel.units} units with plane_dim={kernel.plane_dim}"
     sizes: dict[str, int] = {name: attributes[name] for name in ("rows", "cols", "m", "n", "k") if name in attributes}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from cube_ir.types import ARITHMETIC_FLOATS, BOOL, F32, F64, Scalar
+from cube_ir.types import ARITHMETIC_FLOATS, F32, F64, Scalar
 
 CLASSES: dict[str, tuple[str, Callable[[Scalar], bool]]] = {
     "T": ("any scalar", lambda type: True),
@@ -24,7 +24,7 @@ CLASSES: dict[str, tuple[str, Callable[[Scalar], bool]]] = {
     "W": ("a 32- or 64-bit number", lambda type: type in (F32, F64) or (type.is_integer and type.bits >= 32)),
     "A": ("a 32- or 64-bit integer or a float with arithmetic",
           lambda type: type in ARITHMETIC_FLOATS or (type.is_integer and type.bits >= 32)),
-    "S": ("a signed integer", lambda type: type.is_signed and type is not BOOL),
+    "S": ("a signed integer", lambda type: type.is_signed),
 }  # fmt: skip
 
 

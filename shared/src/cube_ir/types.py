@@ -24,6 +24,7 @@ class Scalar:
         self.size = (bits + 7) // 8
         self.exponent = exponent
         self.mantissa = mantissa
+        self.bias = (1 << exponent >> 1) - 1  # of a float's exponent field
         self.is_float = kind == "float"
         self.is_integer = kind in ("signed", "unsigned")
         self.is_signed = kind == "signed"

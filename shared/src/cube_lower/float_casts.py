@@ -11,7 +11,7 @@ import math
 
 from cube_ir.types import E4M3, E5M2, F16, F32, F64, U16, U32, UE8M0, Scalar, Type, integer
 from cube_lower.formula import Term, apply, at_most, mul_add, where
-from cube_lower.maths.floats import bias, bits_of, sign_bit, smallest_normal
+from cube_lower.maths.floats import bits_of, sign_bit, smallest_normal
 
 _INFINITY, _QUIET = bits_of(F32, math.inf), 1 << F32.mantissa - 1
 
@@ -62,7 +62,7 @@ def _shift(type: Scalar) -> int:
 
 
 def _rebias(type: Scalar) -> int:
-    return bias(F32) - bias(type) << F32.mantissa
+    return F32.bias - type.bias << F32.mantissa
 
 
 def _decode(x: Term) -> Term:

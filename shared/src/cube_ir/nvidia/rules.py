@@ -1,5 +1,6 @@
 """The shapes, types, alignments and architectures that NVIDIA's ops and the fine controls need."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -88,8 +89,8 @@ def _matrix(kernel: Kernel, instruction: Instruction) -> Problems:
     if attributes.get("transpose", False) not in form.transposes:
         yield f"the form {name} of {op!r} needs transpose={form.transposes[0]}"
     factors = [factor for factor in (1, 2, 4) if factor * form.registers <= 4]
-    if len(registers) / form.registers not in factors:
-        yield f"{op!r} of form {name} moves {' or '.join(map(str, factors))} matrices, not {len(registers) / form.registers:g}"  # noqa: E501
+    if (matrices := len(registers) / form.registers) not in factors:
+        yield f"{op!r} of form {name} moves {' or '.join(map(str, factors))} matrices, not {matrices:g}"
     yield from _types(f"the registers of {op!r}", registers, [U32] * len(registers))
 
 
@@ -99,8 +100,8 @@ def _descriptor(kernel: Kernel, instruction: Instruction) -> Problems:
     yield from _tile("a descriptor's tile", buffer, index, CHUNK)
     yield from _tile("a descriptor's tile", buffer, Constant(I32, 0), tile_alignment(attributes["swizzle"]))
     for name in ("leading", "stride"):
-        if attributes[name] % CHUNK or not 0 <= attributes[name] < DESCRIPTOR_REACH:
-            yield f"a descriptor's {name} offset must be a multiple of 16 below {DESCRIPTOR_REACH}, not {attributes[name]}"  # noqa: E501
+        if (offset := attributes[name]) % CHUNK or not 0 <= offset < DESCRIPTOR_REACH:
+            yield f"a descriptor's {name} offset must be a multiple of 16 below {DESCRIPTOR_REACH}, not {offset}"
 
 
 def _accumulator(kernel: Kernel, instruction: Instruction) -> Problems:
@@ -144,13 +145,9 @@ def _mbarrier(kernel: Kernel, instruction: Instruction) -> Problems:
     elif op == "mbarrier_wait":
         yield from _within("a parity", numbers[0], 0, 1)
     elif op == "mbarrier_arrive_at":
-        yield from _within("a position in the cluster", numbers[0], 0, _cluster_cubes(kernel) - 1)
+        yield from _within("a position in the cluster", numbers[0], 0, math.prod(kernel.cluster_dim) - 1)
     elif numbers:
         yield from _within("the bytes to expect", numbers[0], 0, MOST_PENDING)
-
-
-def _cluster_cubes(kernel: Kernel) -> int:
-    return kernel.cluster_dim[0] * kernel.cluster_dim[1] * kernel.cluster_dim[2]
 
 
 def _cp_async(kernel: Kernel, instruction: Instruction) -> Problems:
@@ -180,7 +177,7 @@ def _tma(kernel: Kernel, instruction: Instruction) -> Problems:
     if op == "tma_load":
         barrier, _, mask, *rest = rest
         yield from _barrier(barrier)
-        yield from _within("the mask of a multicast", mask, 0, (1 << _cluster_cubes(kernel)) - 1)
+        yield from _within("the mask of a multicast", mask, 0, (1 << math.prod(kernel.cluster_dim)) - 1)
     yield from _types(f"the coordinates of {op!r}", rest, [I32] * parameter.rank)
 
 

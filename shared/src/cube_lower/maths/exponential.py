@@ -10,7 +10,6 @@ from cube_lower.maths import coefficients, tables
 from cube_lower.maths.floats import (
     Pair,
     Table,
-    bias,
     bits_of,
     exact_sum,
     horner,
@@ -72,7 +71,7 @@ def _scale(x: Term, reduced: Reduced, exponent: int = 0) -> Term:
 
 def saturation(type: Scalar) -> int:
     """Past this, 2^x is 0 or infinite."""
-    return bias(type) + type.mantissa + 2
+    return type.bias + type.mantissa + 2
 
 
 def _clamp(x: Term, low: float, high: float) -> Term:
@@ -96,7 +95,7 @@ def _exponential(reduced: Reduced, r: Term, whole: Table, stepped: Table) -> Ter
 
 
 def exp(x: Term, fast: bool) -> Term:
-    offset, limit = bias(x.type), saturation(x.type) * LN2
+    offset, limit = x.type.bias, saturation(x.type) * LN2
     if offered(x).exponents:  # `scale` takes any n, so it is enough to tame the r of a huge x
         reduced = _reduce(x, 0, _steps(x))
         return _exponential(reduced, apply("limit", reduced.remainder(), 0.5), *_NATURAL)
@@ -110,12 +109,12 @@ def exp(x: Term, fast: bool) -> Term:
 
 def exp_of_sum(x: Pair) -> Term:
     """For an x below saturation. It takes no table, whose rounding would spoil powers such as 3^4."""
-    reduced = _reduce(x.head, 2 * bias(x.head.type))
+    reduced = _reduce(x.head, 2 * x.head.type.bias)
     return _exponential(reduced, reduced._replace(coarse=x.tail).remainder() + reduced.coarse, *_NATURAL)
 
 
 def exp2(x: Term, fast: bool) -> Term:
-    offset, limit = bias(x.type), saturation(x.type)
+    offset, limit = x.type.bias, saturation(x.type)
     if offered(x).exponents:
         reduced = _reduce_binary(x, 0, _steps(x))
         return _exponential(reduced, apply("limit", reduced.coarse, 0.5), *_BINARY)
@@ -128,7 +127,7 @@ def exp2(x: Term, fast: bool) -> Term:
 
 def _scaled_expm1(x: Term, exponent: int) -> Pair:
     """(e^x - 1) 2^exponent. The tail may be a sixth of the head."""
-    reduced = _reduce(x, bias(x.type) + exponent)
+    reduced = _reduce(x, x.type.bias + exponent)
     r, lost = reduced.remainder_pair()
     curve = fma(r, fma(r, polynomial(r, coefficients.EXPM1), lost), lost)
     power, one = _power(reduced.code), 2.0**exponent
@@ -140,15 +139,15 @@ def _scaled_expm1(x: Term, exponent: int) -> Pair:
 def expm1(x: Term, fast: bool) -> Term:
     # Halved, because 2^n itself may overflow when the answer does not.
     type = x.type
-    head, tail = _scaled_expm1(_clamp(x, -(type.mantissa + 4) * LN2, (bias(type) + 1.25) * LN2), -1)
+    head, tail = _scaled_expm1(_clamp(x, -(type.mantissa + 4) * LN2, (type.bias + 1.25) * LN2), -1)
     return where(abs(x) < 2.0 ** -(type.mantissa + 2), x, (head + tail) * 2)
 
 
 def _hyperbolic(x: Term, odd: bool) -> Term:
     """2^(n - 1) (e^r + 4^-n e^-r), or the difference, from the even and odd parts of e^r."""
     type = x.type
-    offset = 2 * bias(type) - 1
-    reduced = _reduce(at_most(abs(x), (bias(type) + 3) * LN2), offset)
+    offset = 2 * type.bias - 1
+    reduced = _reduce(at_most(abs(x), (type.bias + 3) * LN2), offset)
     bounded = at_most(reduced.code, rounder(type) + offset + type.mantissa).bits
     small = (bits_of(type, 1) + (offset << type.mantissa + 1) - (bounded << type.mantissa + 1)).bitcast(type)
     even_weight, odd_weight = (1 - small, 1 + small) if odd else (1 + small, 1 - small)
@@ -192,7 +191,7 @@ def tanh(x: Term, fast: bool) -> Term:
         return result
     size = at_most(abs(x), (x.type.mantissa + 4) * LN2 / 2)
     if x.type is F32 or fast:
-        reduced = _reduce(size + size, bias(x.type))
+        reduced = _reduce(size + size, x.type.bias)
         r = reduced.remainder()
         series = polynomial(r, coefficients.EXP_SHORT if fast else coefficients.EXP)
         result = 1 - 2 / mul_add(mul_add(r, series, 1), _power(reduced.code), 1)
@@ -209,7 +208,7 @@ def erf(x: Term, fast: bool) -> Term:
         return result
     size = at_most(abs(x), 4 if x.type is F32 else 6)
     near = mul_add(size, polynomial(size * size, coefficients.ERF), size)
-    code, _, r, _ = _reduce_binary(polynomial(size - 1, coefficients.ERFC), bias(x.type))
+    code, _, r, _ = _reduce_binary(polynomial(size - 1, coefficients.ERFC), x.type.bias)
     series = polynomial(r, coefficients.EXP2_SHORT)
     far = mul_add(-mul_add(r, series, 1), _power(code), 1)
     return copysign(where(size > 1, far, near), x)

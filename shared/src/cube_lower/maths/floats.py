@@ -19,12 +19,8 @@ class Pair(NamedTuple):
     tail: Term
 
 
-def bias(type: Scalar) -> int:
-    return (1 << type.exponent - 1) - 1
-
-
 def smallest_normal(type: Scalar) -> float:
-    return 2.0 ** (1 - bias(type))
+    return 2.0 ** (1 - type.bias)
 
 
 def bits_of(type: Scalar, number: float) -> int:

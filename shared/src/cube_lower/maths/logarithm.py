@@ -16,7 +16,6 @@ from cube_lower.maths.exponential import LN2, exp2, exp_of_sum, saturation
 from cube_lower.maths.floats import (
     Pair,
     Table,
-    bias,
     bits_of,
     exact_product,
     exact_sum,
@@ -40,7 +39,7 @@ def _split(x: Term, fast: bool) -> list[Term]:
     def of_normal(x: Term) -> list[Term]:
         shifted = x.bits + (bits_of(type, 1) - low)
         f = ((shifted & (1 << type.mantissa) - 1) + low).bitcast(type) - 1
-        return [_field(shifted, type) - (base + bias(type)), f]
+        return [_field(shifted, type) - (base + type.bias), f]
 
     def of_any() -> list[Term]:
         subnormal = x < smallest_normal(type)
@@ -156,7 +155,7 @@ def _log1p(x: Term, doubled: Term | None = None) -> Term:
         listed = _listed(total, tables.LOG, doubled)
         return listed._replace(tail=listed.tail + apply("limit", (x - (total - 1)) / total, 1)).total()
     type = x.type
-    one, offset = bits_of(type, 1), 2.0**type.mantissa + bias(type)
+    one, offset = bits_of(type, 1), 2.0**type.mantissa + type.bias
     shifted = (x + 1).bits + (one - bits_of(type, 0.75))
     step = (shifted & -1 << type.mantissa) - one  # e, in the place of the exponent
     four_over = (bits_of(type, 4) - step).bitcast(type)  # 2^-e itself can be subnormal

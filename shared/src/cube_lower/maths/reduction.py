@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cube_ir.types import F32, F64
 from cube_lower.formula import Term, apply, fma, mul_add, where
 from cube_lower.maths import coefficients
-from cube_lower.maths.floats import Pair, bias, bits_of, exact_product, exact_sum, rounder
+from cube_lower.maths.floats import Pair, bits_of, exact_product, exact_sum, rounder
 from cube_lower.maths.shortcuts import rarely
 
 #: Up to two to these powers, three floats of pi/2 are enough.
@@ -64,8 +64,8 @@ def _window(size: Term) -> list[Term]:
     """Three words of the fraction of 2^e / (2 pi), where 2^e is the last place of `size`."""
     type = size.type
     width, lowest = type.bits, MODERATE[type] - type.mantissa
-    position = (size.bits >> type.mantissa) - (bias(type) + MODERATE[type])
-    starts = 1 << ((bias(type) - MODERATE[type]) // width).bit_length()
+    position = (size.bits >> type.mantissa) - (type.bias + MODERATE[type])
+    starts = 1 << ((type.bias - MODERATE[type]) // width).bit_length()
     ends = (lowest + width * (index + 1) for index in range(starts + 3))
     words = [position.literal(coefficients.TURN >> coefficients.TURN_BITS - end) for end in ends]
     # Each bit of the position halves the candidates, so no table is read.

@@ -4,7 +4,7 @@ import math
 
 from cube_ir.types import F32
 from cube_lower.formula import Term, apply, fma, mul_add, where
-from cube_lower.maths.floats import bias, bits_of, exact_product, product_sum, sign_bit, smallest_normal
+from cube_lower.maths.floats import bits_of, exact_product, product_sum, sign_bit, smallest_normal
 from cube_lower.maths.shortcuts import offered
 
 
@@ -43,7 +43,7 @@ class _Sides:
         long, short = where(ordered, x, y), where(ordered, y, x)
         # Without its last two bits the exponent leaves both the scale and its inverse normal.
         exponent = long.bits & (1 << type.exponent) - 4 << type.mantissa
-        self.scale = (bits_of(type, 2.0 ** (bias(type) - 1)) - exponent).bitcast(type)
+        self.scale = (bits_of(type, 2.0 ** (type.bias - 1)) - exponent).bitcast(type)
         self.inverse = (exponent | bits_of(type, smallest_normal(type))).bitcast(type)
         self.long, self.short = long * self.scale, short * self.scale
         self.infinite = x.equals(math.inf) | y.equals(math.inf)  # which outranks a NaN

@@ -156,7 +156,7 @@ def _shift(build: CombiningBuilder, op: str, a: Value, b: Value) -> Value | None
 def _and(build: CombiningBuilder, op: str, a: Value, b: Value) -> Value | None:
     if isinstance(b, Constant) and (terms := operands_of(a, "add")):
         for term, other in (terms, terms[::-1]):  # a multiple of 2**k adds nothing to the low k bits
-            factor = (operands_of(term, "mul") or [term])[-1]
+            factor = product[1] if (product := operands_of(term, "mul")) else term
             if isinstance(factor, Constant) and factor.bits % (1 << b.bits.bit_length()) == 0:
                 return build("and", other, b)
     return _merge_constants(build, op, a, b)
@@ -198,7 +198,7 @@ def _float_div(build: CombiningBuilder, op: str, a: Value, b: Value) -> Value | 
     if not isinstance(b, Constant):
         return None
     fraction, exponent = math.frexp(b.value)
-    normal = 0.5 <= abs(fraction) < 1 and abs(exponent) < (1 << b.type.exponent - 1) - 3
+    normal = 0.5 <= abs(fraction) < 1 and abs(exponent) < b.type.bias - 2  # and so is its reciprocal
     if normal and (abs(fraction) == 0.5 or build.fast_math):
         return build("mul", a, constant(b.type, 1 / b.value))
     return None
