@@ -50,3 +50,17 @@ class Rewriter:
     def lookup(self, values: Iterable[Value]) -> list[Value]:
         known = self.values
         return [known.get(value, value) for value in values]
+
+
+def without(kernel: Kernel, unwanted: set[Instruction]) -> Kernel:
+    """The kernel without some instructions that have no results."""
+    return _Remover(unwanted).run(kernel) if unwanted else kernel
+
+
+class _Remover(Rewriter):
+    def __init__(self, unwanted: set[Instruction]) -> None:
+        super().__init__()
+        self._unwanted = unwanted
+
+    def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
+        return () if instruction in self._unwanted else self.copy(instruction, operands)

@@ -10,7 +10,7 @@ A unit that does not take a branch or has left a loop goes along, inactive. Such
 finds no unit active, and where an inactive unit may not have retired, a vote checks the barrier.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cube_ir.ir import FALSE, TRUE, Instruction, Kernel, Region, Value, constant
@@ -88,7 +88,8 @@ class _Converger(Rewriter):
     def guard(self, instructions: list[Instruction], active: Value) -> None:
         if instructions:
             results = [result for each in instructions for result in each.results]
-            copies = self.build.if_(active, lambda: self.inline(Region([], instructions, results)), _zeros(results))
+            region = Region([], instructions, results)
+            copies = self.build.if_(active, lambda: self.inline(region), lambda: _zeros(results))
             self.values.update(zip(results, copies, strict=True))
 
     def branch(self, region: Region, active: Value, complete: bool, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -127,8 +128,10 @@ class _Converger(Rewriter):
                 region.results = self.branch(old, active, complete, region.arguments)
             return build.append(instruction.op, operands, [value.type for value in old.results], None, [region])
 
+        if active is TRUE:
+            return loop()
         # With no unit active, nothing says that the loop would end.
-        return loop() if active is TRUE else build.if_(build("cube_any", active), loop, _zeros(instruction.results))
+        return build.if_(build("cube_any", active), loop, lambda: _zeros(instruction.results))
 
     def predicate_if(self, instruction: Instruction, condition: Value, active: Value, complete: bool) -> list[Value]:
         regions = instruction.regions
@@ -172,11 +175,11 @@ class _Converger(Rewriter):
             advanced = [build("saturating_add", counter, step)] if counted else []
             return [running, *advanced, *self.lookup(old.results), *results]
 
-        return build.loop([active, *starts, *_zeros(instruction.results)()], body)[1 + len(starts) :]
+        return build.loop([active, *starts, *_zeros(instruction.results)], body)[1 + len(starts) :]
 
 
-def _zeros(values: Sequence[Value]) -> Callable[[], list[Value]]:
-    return lambda: [constant(value.scalar, 0) for value in values]
+def _zeros(values: Sequence[Value]) -> list[Value]:
+    return [constant(value.scalar, 0) for value in values]
 
 
 def lower_votes(kernel: Kernel) -> Kernel:

@@ -11,7 +11,11 @@ from cube_ir.ir import Access, Kernel, Value
 from cube_ir.ops import OPS
 from cube_ir.types import Buffer
 
-_ACCESS: tuple[tuple[Access, Access], ...] = (("dead", "write"), ("read", "read_write"))
+
+def _access(is_read: bool, is_written: bool) -> Access:
+    if is_written:
+        return "read_write" if is_read else "write"
+    return "read" if is_read else "dead"
 
 
 def infer_buffer_io(kernel: Kernel) -> Kernel:
@@ -24,7 +28,7 @@ def infer_buffer_io(kernel: Kernel) -> Kernel:
         if "operand" in effects.writes:
             written.add(instruction.operands[0])
     parameters = tuple(
-        replace(parameter, access=_ACCESS[parameter.value in read][parameter.value in written])
+        replace(parameter, access=_access(parameter.value in read, parameter.value in written))
         if isinstance(parameter.value.type, Buffer)
         else parameter
         for parameter in kernel.parameters

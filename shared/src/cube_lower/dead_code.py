@@ -41,7 +41,7 @@ class _Marker:
 
     def live(self, *roots: Node) -> set[Node]:
         live: set[Node] = set()
-        pending = [*roots, *self._roots] + [*self._retires] * self._has_barrier
+        pending = [*roots, *self._roots, *(self._retires if self._has_barrier else ())]
         while pending:
             node = pending.pop()
             if not isinstance(node, Constant) and node not in live:

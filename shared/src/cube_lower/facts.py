@@ -31,6 +31,7 @@ class Sum(NamedTuple):
     offset: int
 
     def plus(self, other: Sum, factor: int = 1, offset: int = 0) -> Sum:
+        """self + other * factor + offset"""
         terms = self.terms.copy()
         for value, own in other.terms.items():
             if total := terms.pop(value, 0) + own * factor:
@@ -107,15 +108,16 @@ class Facts:
             return []
         a, b = operands
         if op in ("lt", "le"):
-            self.assume_at_most(*((a, b) if truth else (b, a)), -((op == "lt") == truth))
+            lesser, greater = (a, b) if truth else (b, a)
+            self.assume_at_most(lesser, greater, -1 if (op == "lt") == truth else 0)
         elif (op == "eq") == truth:
             self.assume_at_most(a, b)
             self.assume_at_most(b, a)
-            if isinstance(b, Constant) and (period := period_of(a)):
+            if isinstance(b, Constant) and (period := period_of(a)):  # the dividend's ends have this remainder too
                 assert a.definition is not None
                 low, high = self.range(dividend := a.definition.operands[0])
                 self._narrow(dividend, low + (b.value - low) % period, high - (high - b.value) % period)
-        else:
+        else:  # they differ, so an order that is known is strict
             for lesser, greater in ((a, b), (b, a)):
                 if self.at_most(lesser, greater):
                     self.assume_at_most(lesser, greater, -1)

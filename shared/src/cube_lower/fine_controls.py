@@ -13,6 +13,7 @@ from cube_lower.simplify import Simplifier
 
 PTX_OPS = NVIDIA_OPS | {"asm", "pure_asm"}
 _SETTLED = PTX_OPS | {"has_ptx", "occupancy"}
+_PORTABLE_WAYS = "run it on `sim` or `cuda`, or use the portable fragments of cube.matrix"
 _LANDMARKS = ("sm_75", "sm_80", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm_120a")
 
 
@@ -61,11 +62,9 @@ class _Settler(Simplifier):
         if op == "occupancy":
             return ()
         if op in PTX_OPS and not architecture:
-            fix = "run it on `sim` or `cuda`, or use the portable fragments of cube.matrix" if op in NVIDIA_OPS else ""
             message = f"{self._title} has no {op!r}: only CUDA does"
-            self._problems.setdefault(
-                message, Diagnostic(message, instruction.location, fix=fix * (not self._problems))
-            )
+            fix = _PORTABLE_WAYS if op in NVIDIA_OPS and not self._problems else ""
+            self._problems.setdefault(message, Diagnostic(message, instruction.location, fix=fix))
         elif op in NVIDIA_OPS:
             from cube_ir.nvidia.rules import architecture_problem
 

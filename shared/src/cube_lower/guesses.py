@@ -3,8 +3,11 @@
 from enum import IntEnum
 
 from cube_ir.ir import Instruction, Value
+from cube_ir.types import I32
 from cube_lower.facts import Facts
-from cube_lower.intervals import WHOLE, Range
+from cube_lower.intervals import WHOLE
+
+LOW, HIGH = 0, 1  # the ends of a range, and of a slot's pair of guesses
 
 
 class Guess(IntEnum):
@@ -23,36 +26,45 @@ class Slot:
     def __init__(self, facts: Facts, loop: Instruction, argument: Value, start: Value, guesses: list[Guess]) -> None:
         self._facts, self._argument, self._start, self._guesses = facts, argument, start, guesses
         self._start_range, self._whole = facts.range(start), WHOLE[argument.scalar]
-        self._most_counted = self._whole[1] + 1  # where `COUNT` ends; it applies only if that fits
-        counter, first = loop.regions[0].arguments[0], (loop.operands or [start])[0]
-        if loop.op == "for" and facts.range(loop.operands[2])[0] >= 0:
-            self._most_counted = self._start_range[1] + max(0, facts.range(counter)[1] - facts.range(first)[0])
-        if guesses[1] == Guess.COUNT and self._most_counted > self._whole[1]:
-            guesses[1] = Guess.SIGN
+        self._most_counted = self._find_most_counted(loop)
+        if guesses[HIGH] == Guess.COUNT and self._most_counted is None:
+            guesses[HIGH] = Guess.SIGN
 
-        facts.define(argument, (self._end(guesses[0], 0), self._end(guesses[1], 1)))
-        if guesses[0] == Guess.START:
+        facts.define(argument, (self._limit(guesses[LOW], LOW), self._limit(guesses[HIGH], HIGH)))
+        if guesses[LOW] == Guess.START:
             facts.assume_at_most(start, argument)
-        if guesses[1] == Guess.START:
+        if guesses[HIGH] == Guess.START:
             facts.assume_at_most(argument, start)
-        if guesses[1] == Guess.COUNT:
-            trips = facts.sum(counter).plus(facts.sum(first), -1)
-            facts.define_bound(argument, facts.sum(argument).plus(facts.sum(start), -1).plus(trips, -1))
+        if guesses[HIGH] == Guess.COUNT:
+            most_trips = facts.sum(loop.regions[0].arguments[0]).plus(facts.sum(loop.operands[0]), -1)
+            facts.define_bound(argument, facts.sum(argument).plus(facts.sum(start), -1).plus(most_trips, -1))
 
-    def _end(self, guess: Guess, end: int) -> int:
-        start: Range = self._start_range
+    def _find_most_counted(self, loop: Instruction) -> int | None:
+        """The highest value under `COUNT`. None unless the loop counts upwards and that value fits the type."""
+        range_of = self._facts.range
+        if loop.op != "for" or range_of(loop.operands[2])[LOW] < 0:
+            return None
+        most_trips = range_of(loop.regions[0].arguments[0])[HIGH] - range_of(loop.operands[0])[LOW]
+        most = self._start_range[HIGH] + max(0, most_trips)
+        return most if most <= self._whole[HIGH] else None
+
+    def _limit(self, guess: Guess, end: int) -> int:
+        start = self._start_range[end]
+        if guess == Guess.COUNT:
+            assert self._most_counted is not None
+            return self._most_counted
         if guess == Guess.SIGN:
-            return max(start[1], min(self._whole[1], 2**31 - 1)) if end else min(start[0], 0)
-        return self._most_counted if guess == Guess.COUNT else (self._whole if guess == Guess.NOTHING else start)[end]
+            return max(start, min(self._whole[HIGH], I32.highest)) if end == HIGH else min(start, 0)
+        return self._whole[end] if guess == Guess.NOTHING else start
 
     def _holds(self, guess: Guess, end: int, following: Value) -> bool:
         facts = self._facts
         if guess == Guess.START:
-            return facts.at_most(following, self._start) if end else facts.at_most(self._start, following)
+            return facts.at_most(following, self._start) if end == HIGH else facts.at_most(self._start, following)
         if guess == Guess.COUNT:
-            return bool(end) and self._most_counted <= self._whole[1] and facts.at_most(following, self._argument, 1)
-        reached = facts.range(following)[end]
-        return reached <= self._end(guess, end) if end else reached >= self._end(guess, end)
+            return end == HIGH and self._most_counted is not None and facts.at_most(following, self._argument, 1)
+        reached, limit = facts.range(following)[end], self._limit(guess, end)
+        return reached <= limit if end == HIGH else reached >= limit
 
     def refuted_by(self, following: Value) -> bool:
         """Weakens each guess until the slot's next value satisfies it."""

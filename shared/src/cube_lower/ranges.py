@@ -108,7 +108,7 @@ class _Walk:
         if op == "add" or op == "mul":
             range = self._grid.tighten(instruction, operands, range)
         if not within(range, WHOLE[type]):
-            return
+            return  # it may wrap, so nothing is known of it
         if op == "cast" and type is not BOOL and within(operands[0], WHOLE[type]):
             self._grid.follow(instruction)
         if op == "select" and operands[0] == (0, 1) and type is not BOOL:
@@ -152,37 +152,51 @@ class _Walk:
 
     def _relate(self, instruction: Instruction, ranges: list[Range]) -> None:
         """Records how a result that is no sum compares with its operands."""
-        op, result, facts = instruction.op, instruction.results[0], self._facts
-        if op not in ("min", "max", "floor_div", "shr", "floor_mod", "and"):
-            return
-        a, b = instruction.operands
-        own = facts.sum(result)
-        if period := period_of(result):  # what a remainder leaves is a multiple of the divisor
-            facts.define_bound(result, facts.sum(a).plus(own, -1, -(ranges[0][1] // period * period)))
+        op = instruction.op
         if op in ("min", "max"):
-            is_data = ranges[0] == ranges[1] == WHOLE[result.scalar]  # as in a sorting network: every proof would fail
-            for place, (operand, other) in enumerate(((a, b), (b, a))):
-                if not is_data and (facts.at_most(operand, other) if op == "min" else facts.at_most(other, operand)):
-                    self.found.same[instruction] = place
-                facts.define_bound(result, own.plus(facts.sum(operand), -1).times(1 if op == "min" else -1))
-        elif op == "and":
-            for operand, (low, _) in zip((a, b), ranges, strict=True):
+            self._relate_extreme(instruction, ranges)
+        elif op in ("floor_mod", "and"):
+            self._relate_remainder(instruction, ranges)
+        elif op in ("floor_div", "shr"):
+            self._relate_quotient(instruction, ranges)
+
+    def _relate_extreme(self, instruction: Instruction, ranges: list[Range]) -> None:
+        (a, b), result, facts, is_min = instruction.operands, instruction.result, self._facts, instruction.op == "min"
+        is_data = ranges[0] == ranges[1] == WHOLE[result.scalar]  # as in a sorting network: every proof would fail
+        for place, (operand, other) in enumerate(((a, b), (b, a))):
+            if not is_data and (facts.at_most(operand, other) if is_min else facts.at_most(other, operand)):
+                self.found.same[instruction] = place
+            facts.define_bound(result, facts.sum(result).plus(facts.sum(operand), -1).times(1 if is_min else -1))
+
+    def _relate_remainder(self, instruction: Instruction, ranges: list[Range]) -> None:
+        (a, b), result, facts = instruction.operands, instruction.result, self._facts
+        (a_low, a_high), (b_low, _) = ranges
+        if period := period_of(result):  # what a remainder leaves is a multiple of the divisor
+            facts.define_bound(result, facts.sum(a).plus(facts.sum(result), -1, -(a_high // period * period)))
+        if instruction.op == "and":
+            for operand, low in (a, a_low), (b, b_low):
                 if low >= 0 and not isinstance(operand, Constant):
-                    facts.define_bound(result, own.plus(facts.sum(operand), -1))
-        elif op == "floor_mod":
-            if ranges[1][0] > 0:
-                facts.define_bound(result, own.plus(facts.sum(b), -1, 1))
-                if ranges[0][0] >= 0:
-                    facts.define_bound(result, own.plus(facts.sum(a), -1))
-                    if facts.at_most(a, b, -1):
-                        self.found.same[instruction] = 0
-        elif isinstance(b, Constant) and 0 < b.value and (op == "floor_div" or b.value < b.type.bits):
-            divisor = b.value if op == "floor_div" else 1 << b.value
-            remainder = facts.sum(a).plus(own, -divisor)
+                    self._never_above(result, operand)
+        elif b_low > 0:
+            self._never_above(result, b, -1)
+            if a_low >= 0:
+                self._never_above(result, a)
+                if facts.at_most(a, b, -1):
+                    self.found.same[instruction] = 0
+
+    def _relate_quotient(self, instruction: Instruction, ranges: list[Range]) -> None:
+        (a, b), result, facts, shifts = instruction.operands, instruction.result, self._facts, instruction.op == "shr"
+        if isinstance(b, Constant) and b.value > 0 and not (shifts and b.value >= b.type.bits):
+            divisor = 1 << b.value if shifts else b.value
+            remainder = facts.sum(a).plus(facts.sum(result), -divisor)  # from 0 to divisor - 1
             facts.define_bound(result, remainder.times(-1))
             facts.define_bound(result, remainder._replace(offset=remainder.offset + 1 - divisor))
         elif ranges[0][0] >= 0 and ranges[1][0] >= 0:
-            facts.define_bound(result, own.plus(facts.sum(a), -1))
+            self._never_above(result, a)
+
+    def _never_above(self, result: Value, other: Value, slack: int = 0) -> None:
+        """Records that result <= other + slack."""
+        self._facts.define_bound(result, self._facts.sum(result).plus(self._facts.sum(other), -1, -slack))
 
     def _check(self, instruction: Instruction) -> None:
         facts, subject = self._facts, instruction.operands[0]
@@ -195,7 +209,7 @@ class _Walk:
             proven = facts.at_most(zero, subject) and facts.at_most(subject, extent, -1)
             facts.assume_at_most(zero, subject)
             facts.assume_at_most(subject, extent, -1)
-            if extent in (clamped := operands_of(subject, "min")):
+            if extent in (clamped := operands_of(subject, "min")):  # min(x, extent) < extent, so x is
                 facts.assume_at_most(clamped[clamped[0] == extent], extent, -1)
         if proven:
             self.found.proven.add(instruction)
@@ -204,7 +218,8 @@ class _Walk:
         possible = []
         for truth, region in zip((True, False), instruction.regions, strict=True):
             mark = self._facts.mark()
-            self._facts.assume(instruction.operands[0], truth)
+            if region.body or region.results:
+                self._facts.assume(instruction.operands[0], truth)
             yielded = self._body(region)
             self._facts.forget(mark)
             if condition[0] <= truth <= condition[1]:
@@ -248,7 +263,9 @@ class _Walk:
             self.refuted |= slot.refuted_by(following)
         self._facts.forget(mark)
         self._merge(arguments, [start_ranges, yielded])
-        self._merge(instruction.results, self._exits + [start_ranges, yielded] * (instruction.op == "for"))
+        if instruction.op == "for":  # its counter may run out before any trip or after one
+            self._exits += start_ranges, yielded
+        self._merge(instruction.results, self._exits)
         self._exits = outer_exits
 
     def _counter(self, loop: Instruction, start: Range, stop: Range, step: Range) -> None:

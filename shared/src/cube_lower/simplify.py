@@ -8,6 +8,7 @@ store %out, 0, %r
 from collections.abc import Sequence
 
 from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Kernel, Region, Value
+from cube_ir.ops import LOOPS
 from cube_ir.rewrite import Rewriter
 from cube_lower.folding import FoldingBuilder
 from cube_lower.patterns import trip_count
@@ -30,7 +31,7 @@ class Simplifier(Rewriter):
         if op == "for" and trip_count(*operands[:3]) == 0:
             return operands[3:]
         results = self.copy(instruction, operands)
-        if op in ("for", "loop"):
+        if op in LOOPS:
             _trim(self.build.current.body[-1].regions[0])
         return results
 
@@ -57,17 +58,3 @@ def _trim(region: Region) -> None:
         if inner.op == "break_if" and inner.operands[0] == TRUE:
             region.body, region.results = region.body[: place + 1], inner.operands[1:]
             return
-
-
-def without(kernel: Kernel, unwanted: set[Instruction]) -> Kernel:
-    """The kernel without some instructions that have no results."""
-    return _Remover(unwanted).run(kernel) if unwanted else kernel
-
-
-class _Remover(Rewriter):
-    def __init__(self, unwanted: set[Instruction]) -> None:
-        super().__init__()
-        self._unwanted = unwanted
-
-    def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
-        return () if instruction in self._unwanted else self.copy(instruction, operands)

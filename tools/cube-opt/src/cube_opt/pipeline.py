@@ -8,7 +8,6 @@ from cube_ir import limits
 from cube_ir.diagnostics import CubeError
 from cube_ir.ir import Kernel, Module
 from cube_lower.buffer_io import infer_buffer_io
-from cube_lower.check_removal import remove_checks
 from cube_lower.dead_code import remove_dead_code
 from cube_lower.narrow import narrow
 from cube_lower.simplify import simplify
@@ -24,6 +23,7 @@ from cube_opt.passes.nest_branches import nest_branches
 from cube_opt.passes.pack_shared import pack_shared, unpack_shared
 from cube_opt.passes.promote_locals import promote_locals
 from cube_opt.passes.propagate_constants import propagate_constants
+from cube_opt.passes.remove_checks import remove_checks
 from cube_opt.passes.sink_stores import sink_stores
 from cube_opt.passes.unroll import unroll
 

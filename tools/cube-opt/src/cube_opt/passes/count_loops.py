@@ -31,11 +31,11 @@ class _Count(NamedTuple):
     test: Instruction
     leaves: bool  # the result of the test that ends the loop
     slot: int
-    advance: Instruction
+    advance: Instruction  # the `add` or `sub` that gives the slot's next value
     step: Value
     limit: Value
     rising: bool
-    inclusive: bool
+    inclusive: bool  # whether a trip runs with the slot at its limit
 
 
 def count_loops(kernel: Kernel) -> Kernel:
@@ -74,6 +74,7 @@ def _find_count(loop: Instruction) -> _Count | None:
     exit = next((inner for inner in region.body if not is_pure(inner)), None)
     if exit is None or exit.op != "break_if":
         return None
+    # A `for` that runs out gives its slots, so the exit must give those too.
     slots = zip(loop.operands, region.arguments, region.results, exit.operands[1:], strict=True)
     if not all(last is argument or start == following == last for start, argument, following, last in slots):
         return None
@@ -84,10 +85,18 @@ def _find_count(loop: Instruction) -> _Count | None:
             continue
         slot = region.arguments.index(counter)
         advance = region.results[slot].definition
-        if advance and advance.op in ("add", "sub") and counter in advance.operands[: 1 + (advance.op == "add")]:
-            step = advance.operands[advance.operands[0] is counter]
-            if step not in varying:
-                return _Count(test, leaves, slot, advance, step, limit, rising, (test.op == "lt") == leaves)
+        if advance and (step := _step(advance, counter)) and step not in varying:
+            return _Count(test, leaves, slot, advance, step, limit, rising, inclusive=(test.op == "lt") == leaves)
+    return None
+
+
+def _step(advance: Instruction, counter: Value) -> Value | None:
+    """What `advance` adds to the counter or takes from it."""
+    match advance.op, advance.operands:
+        case "add" | "sub", [first, step] if first is counter:
+            return step
+        case "add", [step, second] if second is counter:
+            return step
     return None
 
 
@@ -107,9 +116,8 @@ class _WhileCounter(_LoopRewriter):
             return False
         if count.inclusive and limit[count.rising] == WHOLE[type][count.rising]:
             return False
-        past_limit = (
-            limit[1] - 1 + count.inclusive + step[1] if count.rising else limit[0] + 1 - count.inclusive + step[0]
-        )
+        short = 0 if count.inclusive else 1  # of the limit, in the last trip
+        past_limit = limit[1] - short + step[1] if count.rising else limit[0] + short + step[0]
         reached = RULES[advance.op](type, *self.ranges.at(advance))
         return within((past_limit, past_limit), WHOLE[type]) or within(reached, WHOLE[type])
 

@@ -7,8 +7,8 @@ store %x, %i, %c            store %x, %i, %c
 
 from cube_ir.ir import Instruction, Kernel, Region
 from cube_ir.ops import OPS
+from cube_ir.rewrite import without
 from cube_lower.effects import Summaries, may_alias
-from cube_lower.simplify import without
 from cube_opt.addresses import Elements, address_of
 
 

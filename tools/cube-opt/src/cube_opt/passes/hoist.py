@@ -66,30 +66,33 @@ class _Hoister(Rewriter):
         varying, length = set(loop.regions[0].arguments), len(body)
         _extract_pure(loop.regions[0], varying, body)
         self._moved |= len(body) > length
-        if self._memory and (runs := self._entry_test(loop)):
+        if self._memory and (_surely_runs(loop) or self._can_guard(loop)):
             ahead, behind = _MemoryMotion(self._kernel, loop, varying, self._effects).run()
             if ahead:
                 self._moved = True
-                return self._guarded(loop, runs, [*ahead, loop, *behind], len(results))
+                return self._guarded(loop, [*ahead, loop, *behind], len(results))
         body.append(loop)
         return results
 
-    def _entry_test(self, loop: Instruction) -> list[Value] | bool:
-        """True if the loop surely begins a trip, two values if it does when the first is less, else False."""
-        if loop.op == "loop" or trip_count(*loop.operands[:3]):
-            return True
-        start, stop, step = loop.operands[:3]
-        if not isinstance(step, Constant) or self._depth > _DEEPEST_GUARD or self._effects.of(loop).sync > Scope.UNIT:
-            return False
-        return [start, stop] if step.value > 0 else [stop, start]
+    def _can_guard(self, loop: Instruction) -> bool:
+        has_direction = isinstance(loop.operands[2], Constant)
+        return has_direction and self._depth <= _DEEPEST_GUARD and self._effects.of(loop).sync == Scope.UNIT
 
-    def _guarded(self, loop: Instruction, runs: list[Value] | bool, code: list[Instruction], count: int) -> list[Value]:
-        if isinstance(runs, bool):
+    def _guarded(self, loop: Instruction, code: list[Instruction], count: int) -> list[Value]:
+        """Emits `code`, which holds the loop, for the units that begin a trip. Gives the first `count` results."""
+        results = loop.results[:count]
+        if _surely_runs(loop):
             self.build.current.body += code
-            return loop.results[:count]
-        regions = [Region([], code, loop.results[:count]), Region([], [], loop.operands[3 : 3 + count])]
-        types = [result.type for result in regions[0].results]
-        return self.build.append("if", [self.build("lt", *runs)], types, None, regions)
+            return results
+        start, stop, step, *slots = loop.operands
+        assert isinstance(step, Constant)
+        runs = self.build("lt", start, stop) if step.value > 0 else self.build("lt", stop, start)
+        regions = [Region([], code, results), Region([], [], slots[:count])]
+        return self.build.append("if", [runs], [result.type for result in results], None, regions)
+
+
+def _surely_runs(loop: Instruction) -> bool:
+    return loop.op == "loop" or bool(trip_count(*loop.operands[:3]))
 
 
 def _extract_pure(region: Region, varying: set[Value], hoisted: list[Instruction]) -> None:
@@ -119,7 +122,8 @@ class _MemoryMotion:
 
     def run(self) -> tuple[list[Instruction], list[Instruction]]:
         """What must stand before the loop and after it."""
-        whole, ahead, needed = self._effects.of_region(self._region), self._ahead.current.body, 0
+        whole, ahead = self._effects.of_region(self._region), self._ahead.current.body
+        needed = 0  # how much of `ahead` leads up to something that moved; the rest was repeated in vain
         for instruction in self._region.body:
             op, operands = instruction.op, instruction.operands
             invariant = self._varying.isdisjoint(operands)

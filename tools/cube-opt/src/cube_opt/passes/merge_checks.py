@@ -98,5 +98,6 @@ class _Merger(Combiner):
     def _check_ends(self, check: Instruction, first: Value, last: Value) -> None:
         (extent,) = self.lookup(check.operands[1:])
         self.build.location = check.location
-        for index in (first, self.build("min", last, extent))[first == constant(first.scalar, 0) :]:
+        end = self.build("min", last, extent)
+        for index in [end] if first == constant(first.scalar, 0) else [first, end]:
             self.build.append("check_index", [index, extent], (), check.attributes)

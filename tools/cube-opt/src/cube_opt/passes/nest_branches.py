@@ -10,6 +10,7 @@ One side of the first branch must decide that the second does nothing, so no cod
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import Scope
@@ -22,18 +23,34 @@ _LONGEST_CHAIN = 8  # each link nests one deeper
 def nest_branches(kernel: Kernel) -> Kernel:
     effects, followers = Summaries(), {}
     for region in (kernel.body, *(region for instruction in kernel.body.walk() for region in instruction.regions)):
-        chains: dict[Instruction, tuple[list[Region], int]] = {}  # by follower: its side that is run twice, its place
+        chains: dict[Instruction, _Link] = {}
         for place, first in enumerate(region.body):
             if first.op != "if" or not (following := _testing_flag(first, region.body[place + 1 : place + 3])):
                 continue
-            (sides, length), second = chains.get(first, (first.regions, 0)), following[-1]
-            flags = [side.results[first.results.index(following[0].operands[0])] for side in sides]
-            taken = [second.regions[flag.bits == len(following) - 1] for flag in flags if isinstance(flag, Constant)]
-            idle = [side for side in taken if not side.body]
+            link, second = chains.get(first, _Link(first.regions, 0)), following[-1]
+            idle = _idle_side(first, link.sides, following)
             # A barrier's condition must be the same in all units, which its parts need not be.
-            if idle and length < _LONGEST_CHAIN and effects.of(second).sync < Scope.CUBE:
-                followers[first], chains[second] = following, (idle[:1], length + 1)
+            if idle and link.depth < _LONGEST_CHAIN and effects.of(second).sync < Scope.CUBE:
+                followers[first], chains[second] = following, _Link([idle], link.depth + 1)
     return _Nester(kernel, followers).run(kernel) if followers else kernel
+
+
+class _Link(NamedTuple):
+    """A branch in a chain of them."""
+
+    sides: list[Region]  # one of which must decide the next branch: any of the first's, then the side that is copied
+    depth: int
+
+
+def _idle_side(first: Instruction, sides: list[Region], following: list[Instruction]) -> Region | None:
+    """An empty side of the second branch that one of the first's `sides` picks with a constant flag."""
+    slot, negated = first.results.index(following[0].operands[0]), len(following) == 2
+    for side in sides:
+        if isinstance(flag := side.results[slot], Constant):
+            then, otherwise = following[-1].regions
+            if not (picked := then if bool(flag.bits) != negated else otherwise).body:
+                return picked
+    return None
 
 
 def _testing_flag(first: Instruction, following: list[Instruction]) -> list[Instruction]:

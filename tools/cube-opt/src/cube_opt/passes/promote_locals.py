@@ -81,7 +81,7 @@ class _Promoter(Combiner):
         before = self._read(elements)
         regions = [self._carry(region, elements, before, is_loop) for region in instruction.regions]
         types = [value.type for value in (*instruction.results, *before)]
-        results = self.build.append(instruction.op, operands + before * is_loop, types, None, regions)
+        results = self.build.append(instruction.op, operands + before if is_loop else operands, types, None, regions)
         self._contents.update(zip(elements, results[len(instruction.results) :], strict=True))
         return results[: len(instruction.results)]
 
@@ -89,7 +89,7 @@ class _Promoter(Combiner):
         """A copy of the region that also yields `elements`; a loop's takes them too."""
         outer = self._loop_elements
         arguments = [Value(old.type, old.name) for old in region.arguments]
-        slots = [Value(value.type, array.name) for value, (array, _) in zip(before, elements, strict=True)] * is_loop
+        slots = [Value(self._arrays[array], array.name) for array, _ in elements] if is_loop else []
         self._contents.update(zip(elements, slots or before, strict=True))
         self._loop_elements = elements if is_loop else outer
         with self.build.region(arguments + slots) as copy:

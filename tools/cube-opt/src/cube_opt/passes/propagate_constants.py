@@ -58,16 +58,17 @@ class _Walk:
                     exits.append(operands[1:])
                 if operands[0] == TRUE:
                     return None
-            elif is_pure(instruction) and all(isinstance(value, Constant) for value in operands) and operands:
-                self._pure(instruction, operands, all_constant=True)
-            elif is_pure(instruction) and operands != instruction.operands:
-                self._pure(instruction, operands, all_constant=False)
+            elif is_pure(instruction) and operands:
+                self._pure(instruction, operands)
         return self._lookup(region.results)
 
-    def _pure(self, instruction: Instruction, operands: list[Value], all_constant: bool) -> None:
+    def _pure(self, instruction: Instruction, operands: list[Value]) -> None:
         result = instruction.result
-        if all_constant and instruction.op != "select" and any(v.scalar.is_float for v in (result, *operands)):
-            return  # a supposition is not worth loading NumPy for
+        if all(isinstance(value, Constant) for value in operands):
+            if instruction.op != "select" and any(value.scalar.is_float for value in (result, *operands)):
+                return  # a supposition is not worth loading NumPy for
+        elif operands == instruction.operands:
+            return  # nothing is supposed of them
         (folded,) = self._scratch.append(instruction.op, operands, [result.type], instruction.attributes)
         if isinstance(folded, Constant) or folded in operands:
             self._record(result, folded)

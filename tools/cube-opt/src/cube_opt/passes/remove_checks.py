@@ -7,8 +7,8 @@ for 0, %n, 1 (%k) {                for 0, %n, 1 (%k) {
 """
 
 from cube_ir.ir import Kernel
+from cube_ir.rewrite import without
 from cube_lower.ranges import ranges
-from cube_lower.simplify import without
 
 
 def remove_checks(kernel: Kernel) -> Kernel:
