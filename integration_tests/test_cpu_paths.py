@@ -277,3 +277,29 @@ def test_tables_of_constants(launch):
     np.testing.assert_array_equal(singles, np.float32(weights)[x])
     np.testing.assert_array_equal(doubles, np.array(weights)[x // 2])
     np.testing.assert_array_equal(numbers, np.array(steps)[x % 7] + np.array(keys)[x % 20] + steps[200 % 7])
+
+
+@cube.kernel
+def by_blocks(x: Array[f32], doubled: Array[f32], pairs: Array[f32], running: Array[f32], size: int):
+    start = cube.CUBE_POS * size
+    stop = min(start + size, len(x))
+    for i in range(start, stop):
+        doubled[i] = x[i] * 2
+    for j in range(size):
+        if start + j < len(x):
+            pairs[2 * (start + j)] += j
+            pairs[2 * (start + j) + 1] = pairs[2 * (start + j)] + x[start + j]
+    for i in range(start + 1, stop):
+        running[i] += running[i - 1]
+
+
+def test_a_lone_unit_runs_its_independent_trips_together(launch):
+    x, doubled, pairs, running = floats(200), floats(200), np.ones(400, np.float32), np.ones(200, np.float32)
+    launch(by_blocks, 3, 1, x, doubled, pairs, running, 75)
+    counts = np.arange(200) % 75 + 1
+    np.testing.assert_array_equal([doubled, pairs[::2], pairs[1::2], running], [x * 2, counts, counts + x, counts])
+    chain = np.ones(51, np.float32)
+    launch(by_blocks, 1, 1, chain[:-1], chain[1:], pairs, running, 50)
+    np.testing.assert_array_equal(chain, 2.0 ** np.arange(51))
+    with pytest.raises(IndexError, match=r"index 190\b"):
+        launch(by_blocks, 3, 1, x, doubled[:190], pairs, running, 75)

@@ -182,6 +182,28 @@ def test_a_row_for_each_lane_is_read_four_elements_at_a_time():
     ] * 4
 
 
+@pytest.mark.parametrize(
+    ("read", "written", "no_overlap", "widths"),
+    [
+        ("%x, %next", "%y, %j", "true", [1, 16, 8]),
+        ("%y, %j", "%y, %j", "true", [1, 16, 8]),
+        ("%x, %next", "%y, %j", "false", [1]),
+        ("%y, %j", "%y, %next", "true", [1]),
+        ("%x, %j", "%y, %n", "true", [1]),
+    ],
+)
+def test_a_lone_units_trips_form_gangs_only_if_independent(read, written, no_overlap, widths):
+    body = f"""for 0:i64, %n, 1:i64 (%j: i64) {{
+      %next: i64 = add %j, 1:i64
+      %v: f32 = load {read}
+      store {written}, %v
+    }}"""
+    result, *_ = lowered(
+        body + "\n%c: i64 = cube_pos {axis=0}\nstore %z, %c, 0:i32", cube_dim=(1, 1, 1), no_overlap=no_overlap
+    )
+    assert [each.attributes["width"] for each in named("gangs", result.body)] == widths
+
+
 def test_rows_share_a_uniform_loop():
     body = """%u: i64 = unit_pos {axis=0}
     %row: i64 = unit_pos {axis=1}

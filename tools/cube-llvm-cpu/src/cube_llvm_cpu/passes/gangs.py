@@ -16,6 +16,7 @@ from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, const
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
 from cube_llvm_cpu.passes.jam import jam_rows
+from cube_llvm_cpu.passes.loop_gangs import gangs_from_loops
 from cube_llvm_cpu.passes.positions import uses_planes
 from cube_llvm_cpu.passes.prefetch import prefetch_rows
 from cube_llvm_cpu.passes.spans import Span, Walker
@@ -198,9 +199,12 @@ class _GangFormer(Rewriter):
 
     def fast_version(self, body: Region, general: Region, extent: _Extent) -> tuple[_Version, Gang]:
         """With the gang that suits the general version."""
+        scalar = extent.columns == 1 or best_left_scalar(body, self.lanes)
         if uses_planes(body):
             wide = narrow = Gang(self.kernel.plane_dim)
-        elif extent.columns == 1 or best_left_scalar(body, self.lanes):
+        elif looped := gangs_from_loops(self.kernel, body, self.lanes, scalar=scalar):
+            body, wide, narrow = looped, Gang(1), Gang(1)
+        elif scalar:
             wide = narrow = Gang(1)
             if has_loops(body):
                 body = prefetch_rows(body)
@@ -287,6 +291,7 @@ class _GangFormer(Rewriter):
         body, gang = version
         self.width = gang.width
         body = jam_rows(repeat_along_x(body, gang.width, gang.copies), gang.rows)
-        masked = extent.multiple % gang.width != 0
-        attributes = {**gang._asdict(), "masked": masked, "cold": cold, "align": extent.align, "bounds": bounds}
+        attributes = gang.attributes(
+            masked=extent.multiple % gang.width != 0, cold=cold, align=extent.align, bounds=bounds
+        )
         self.build.append("gangs", box, (), attributes, [self.region(body)])

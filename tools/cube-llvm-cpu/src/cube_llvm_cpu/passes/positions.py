@@ -17,6 +17,7 @@ from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS, Scope
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
+from cube_llvm_cpu.passes.widths import has_loops
 
 
 def uses_planes(region: Region) -> bool:
@@ -37,8 +38,15 @@ def units_are_independent(kernel: Kernel) -> bool:
 
 def fuse_cubes(kernel: Kernel) -> Kernel | None:
     """The kernel in terms of `grid_x`, or None if it can tell one cube along x from the next."""
-    if not units_are_independent(kernel):
-        return None
+    # A cube of one unit that loops has much to do, so a thread may get too few of them to fill a gang.
+    small_and_single = kernel.units == 1 and not has_loops(kernel.body)
+    if units_are_independent(kernel) and (small_and_single or _sees_only_grid(kernel)):
+        return _Fuse(kernel.cube_dim[0]).run(kernel)
+    return None
+
+
+def _sees_only_grid(kernel: Kernel) -> bool:
+    """Whether `cube_pos.x` and `unit_pos.x` are used only in sums that follow the position in the whole grid."""
     # How much a sum grows with cube_pos.x, less what the same distance in units would add.
     excess: dict[Value, int] = {}
     for each in kernel.body.walk():
@@ -51,10 +59,10 @@ def fuse_cubes(kernel: Kernel) -> Kernel | None:
         elif each.op == "mul" and factors:
             excess[each.result] = sum(terms) * factors[0]
         elif any(terms):
-            return None
-    if any(excess.get(value) for each in kernel.body.walk() for region in each.regions for value in region.results):
-        return None
-    return _Fuse(kernel.cube_dim[0]).run(kernel)
+            return False
+    return not any(
+        excess.get(value) for each in kernel.body.walk() for region in each.regions for value in region.results
+    )
 
 
 class _Fuse(Rewriter):

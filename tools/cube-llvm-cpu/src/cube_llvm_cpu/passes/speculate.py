@@ -57,6 +57,7 @@ class _Speculator(Rewriter):
         for position, low, high in ((self.x, *box[:2]), (self.y, *box[2:4])):
             least, most = ranges.of(position)
             self.intervals[position] = Interval(low, high, least, most, {position: 1} if least < most else {})
+        self.alone = all(least == most for least, most in map(ranges.of, (self.x, self.y)))
         self.values[z] = box[4]
         self.inside = {self.x, self.y}  # the old values that the preamble cannot compute
         if one_row:
@@ -188,9 +189,8 @@ class _Speculator(Rewriter):
         if not (pair := self.intervals_of(instruction.operands)):
             return None
         a, b = pair
-        positions, variables = {self.x, self.y}, a.slopes.keys() | b.slopes.keys()
-        # A counter compared with a position meets it somewhere in nearly every box.
-        if variables and not (variables & positions and (a.is_point or b.is_point or variables <= positions)):
+        variables = a.slopes.keys() | b.slopes.keys()
+        if variables and not self.is_edge_test(instruction, a, b):
             return None
         ahead, op = self.ahead, instruction.op
         if op in ("eq", "ne"):
@@ -201,6 +201,16 @@ class _Speculator(Rewriter):
         always = ahead(op, a.high, b.low)
         self.require(ahead("or", always, ahead("not", ahead(op, a.low, b.high))), a, b)
         return self.settle(instruction, always)
+
+    def is_edge_test(self, comparison: Instruction, a: Interval, b: Interval) -> bool:
+        """Whether most boxes lie on one side of it. A counter meets a position somewhere in nearly every box."""
+        positions, variables = {self.x, self.y}, a.slopes.keys() | b.slopes.keys()
+        if variables & positions:
+            return a.is_point or b.is_point or variables <= positions
+        # A lone unit's place in the data is whatever it adds to the counter, as in `start + j < n`.
+        moving = comparison.operands[a.is_point]
+        offset = (a.is_point or b.is_point) and len(self.linear.of(moving).terms) > len(variables)
+        return self.alone and offset and comparison.op in ("lt", "le")
 
     def clamp(self, instruction: Instruction, operands: list[Value]) -> Value | None:
         if not operands[0].scalar.is_integer or self.is_local(instruction.result):
@@ -296,9 +306,11 @@ class _Speculator(Rewriter):
             length, pace = arithmetic.subtract(start, stop), arithmetic.scale(step, -1)
         else:
             length, pace = arithmetic.subtract(stop, start), arithmetic.within(step, 1, 2**60)
-        if length is None or (step.least < 0 < step.most and self.x not in start.slopes):
+        if step.least < 0 < step.most and self.x not in start.slopes:
             return self.copy(loop, operands)
-        if not length.is_point and (not length.slopes.keys() <= {self.x, self.y} or pace.most < _LONG_PERIOD):
+        if length is None or not (
+            length.is_point or (length.slopes.keys() <= {self.x, self.y} and pace.most >= _LONG_PERIOD)
+        ):
             if step.least == step.most == 1:
                 last = self.ahead("sub", stop.high, 1)
                 slopes = dict.fromkeys([counter, *start.slopes, *stop.slopes])

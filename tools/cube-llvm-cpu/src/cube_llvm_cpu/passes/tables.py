@@ -17,7 +17,7 @@ _FEWEST_ENTRIES, _MOST_ENTRIES = 5, 256
 
 
 class _Table(NamedTuple):
-    index: Value
+    chooser: Value
     entries: dict[int, Constant]
     otherwise: Constant
 
@@ -38,7 +38,7 @@ def _lengthened(link: Instruction, tables: dict[Value, _Table]) -> _Table | None
     match operands_of(condition, "eq"), entry:
         case [index, Constant() as place], Constant() if place.type.is_integer and 0 <= place.value < _MOST_ENTRIES:
             table = _Table(index, {}, rest) if isinstance(rest, Constant) else tables.get(rest)
-            if table and table.index is index:
+            if table and table.chooser is index:
                 return table._replace(entries={**table.entries, place.value: entry})
     return None
 
@@ -49,7 +49,7 @@ def _rounded(cast: Instruction, tables: dict[Value, _Table]) -> _Table | None:
     if table is None or table.otherwise.type is not F64:
         return None
     entries = {place: constant(F32, entry.value) for place, entry in table.entries.items()}
-    return _Table(table.index, entries, constant(F32, table.otherwise.value))
+    return _Table(table.chooser, entries, constant(F32, table.otherwise.value))
 
 
 class _Reader(Rewriter):

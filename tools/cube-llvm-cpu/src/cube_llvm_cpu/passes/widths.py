@@ -1,6 +1,6 @@
 """Chooses how many units of a region run at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cube_ir.ir import Instruction, Region
 from cube_ir.ops import LOOPS, OPS, Scope
@@ -28,6 +28,10 @@ class Gang(NamedTuple):
     @property
     def step(self) -> int:
         return self.width * self.copies
+
+    def attributes(self, *, masked: bool, cold: bool, align: int, bounds: tuple[int, ...]) -> dict[str, Any]:
+        """Of a `gangs` op. Cold code gets no remarks; `align` divides the first x; `bounds` are the ends of x and y."""
+        return {**self._asdict(), "masked": masked, "cold": cold, "align": align, "bounds": bounds}
 
 
 def floor_power_of_two(number: int) -> int:
