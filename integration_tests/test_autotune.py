@@ -70,6 +70,15 @@ def test_the_fastest_is_launched(monkeypatch):
     assert out.tolist() == [8, 1]
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_another_layout_is_tuned_afresh(timed, wrap):
+    kernel = made()
+    kernel(*wrap(ones()))
+    timed.clear()
+    kernel(*wrap(ones(200))[:, ::2])
+    assert len(timed) == 2
+
+
 def test_results_are_kept_by_kernel_device_and_rounded_shape(timed):
     def searches(kernel, size):
         timed.clear()

@@ -141,12 +141,13 @@ def _time(variant: Variant, grid: Grid, call: Call) -> float:
     loaded, times = variant.ready(settings.current(), grid.cubes), list[float]()
     with scratch_copies(call.views, variant.binder.written) as (copies, refill):
         call.values |= copies
-        values, deadline = call.values_for(loaded.kernel, grid), time.perf_counter() + _SECONDS
+        launch = devices.prepare(loaded, grid.cubes, call.values_for(loaded.kernel, grid))
+        deadline = time.perf_counter() + _SECONDS
         with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
             while len(times) < _LEAST_RUNS or (len(times) < _MOST_RUNS and time.perf_counter() < deadline):
                 refill()
                 start = time.perf_counter()
-                loaded.launch(grid.cubes, values)
+                launch()
                 if call.home():
                     devices.synchronize()
                 times.append(time.perf_counter() - start)
@@ -161,14 +162,21 @@ def _rule(given: Any) -> Callable[[dict[str, Any]], Any]:
 
 
 def _rounded(value: Any) -> Any:
-    """What tuning tells apart: types, devices, and extents and integers up to the next power of two."""
+    """What tuning tells apart: types, devices, layouts, and extents and integers up to the next power of two."""
     if type(value) is int or isinstance(value, numpy.integer):
         return max(int(value) - 1, 0).bit_length() if value > 0 else -1
     if shape := getattr(value, "shape", None):
-        return value.dtype, str(getattr(value, "device", "")), *map(_rounded, shape)
+        return value.dtype, str(getattr(value, "device", "")), _is_last_axis_adjacent(value), *map(_rounded, shape)
     if (members := members_of(value)) is not None:
         return tuple(_rounded(member) for _, member in members)
     return value if value is None or isinstance(value, str) or callable(value) else type(value).__name__
+
+
+def _is_last_axis_adjacent(array: Any) -> bool:
+    if callable(stride := getattr(array, "stride", None)):  # PyTorch's
+        return bool(stride(-1) == 1)
+    strides = getattr(array, "strides", None)
+    return not strides or bool(strides[-1] == array.itemsize)
 
 
 def _machine(variant: Variant, call: Call) -> object:
