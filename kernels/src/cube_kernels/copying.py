@@ -63,14 +63,16 @@ def copy_transposed(x: Tensor, out: Tensor, run: Const[int]) -> None:
     source, target = _matrices(x, out)
     (rows, columns), left = source.shape, cube.CUBE_POS_X * run * _ROUNDS
     if (row := cube.CUBE_POS_Y * cube.CUBE_DIM + cube.UNIT_POS) < rows:
-        for first in range(left, min(left + run * _ROUNDS, columns), run):
-            if first + run <= columns:
+        for step in range(_ROUNDS):
+            if (first := left + step * run) + run <= columns:
                 values = [source[row, first + j] for j in range(run)]
                 for j in cube.unroll(range(run)):
                     target[first + j, row] = out.dtype(values[j])
             else:
-                for j in range(first, columns):
-                    target[j, row] = out.dtype(source[row, j])
+                for j in range(run):
+                    if first + j >= columns:
+                        return
+                    target[first + j, row] = out.dtype(source[row, first + j])
 
 
 def copier(source: Operand, target: Operand) -> Copy:

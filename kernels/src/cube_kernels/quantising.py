@@ -5,7 +5,7 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, e4m3, e5m2, f32, i8
-from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, element_of, is_integer
+from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, element_of, is_integer, power_of_two
 from cube_kernels.collective import cube_reduce
 from cube_kernels.operands import Operand, operand
 from cube_kernels.plans import Plan, deliver, kept, plan, takes_result
@@ -17,10 +17,11 @@ _GREATEST_BITS = 0x7F7FFFFF  # of a finite f32
 
 
 @cube.func
-def _own_blocks(scales: Any) -> Any:
-    """This cube's row, and its blocks there."""
-    row, group = divmod(cube.CUBE_POS, ceil_div(scales.shape[1], _BLOCKS))
-    return row, range(group * _BLOCKS, min(group * _BLOCKS + _BLOCKS, scales.shape[1]))
+def _own_block(scales: Any, step: Any, across: Any) -> Any:
+    """The row and the place there of one of this cube's blocks, which lie `across` in a row, and whether it exists."""
+    band, group = divmod(cube.CUBE_POS, ceil_div(scales.shape[1], across))
+    row, at = band * (_BLOCKS // across) + step // across, group * across + step % across
+    return row, at, (row < len(scales)) & (at < scales.shape[1])
 
 
 @cube.func
@@ -40,9 +41,11 @@ def _scale(peak: Any, largest_code: Any) -> Any:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def quantize_blocks(x: Tensor, scales: Tensor, codes: Tensor, block: Const[int]) -> None:
-    row, blocks = _own_blocks(scales)
-    for at in blocks:
+def quantize_blocks(x: Tensor, scales: Tensor, codes: Tensor, block: Const[int], across: Const[int]) -> None:
+    for step in range(_BLOCKS):
+        row, at, inside = _own_block(scales, step, across)
+        if not inside:
+            continue
         places = _own_places(at, block, x.shape[1])
         values = [f32(x[row, i]) if exists else f32(0) for i, exists in places]
         peak = cube.i32(0)  # the bits of magnitudes are in their order, with NaN on top
@@ -58,28 +61,27 @@ def quantize_blocks(x: Tensor, scales: Tensor, codes: Tensor, block: Const[int])
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def dequantize_blocks(codes: Tensor, scales: Tensor, out: Tensor, block: Const[int]) -> None:
-    row, blocks = _own_blocks(scales)
-    for at in blocks:
+def dequantize_blocks(codes: Tensor, scales: Tensor, out: Tensor, block: Const[int], across: Const[int]) -> None:
+    for step in range(_BLOCKS):
+        row, at, inside = _own_block(scales, step, across)
+        if not inside:
+            continue
         for i, exists in _own_places(at, block, out.shape[1]):
             if exists:
                 out[row, i] = f32(codes[row, i]) * scales[row, at]
 
 
-def _blocks(whole: Operand, block: int) -> tuple[Shape, Operand, tuple[int, int]]:
-    """The view of the values and the codes, the scales, and the launch."""
+def _blocks(whole: Operand, block: int) -> tuple[Shape, Operand, tuple[int, int], int]:
+    """The view of the values and the codes, the scales, the launch, and a cube's blocks in one row."""
     if not is_integer(block) or not 1 <= block <= 1024:
         raise ValueError(f"'block' must be an integer from 1 to 1024, not {block!r}")
     if not whole.shape:
         raise ValueError("blocks lie along the last axis, so the array needs one")
     rows, length = math.prod(whole.shape[:-1]), whole.shape[-1]
     blocks = ceil_div(length, int(block))
-    scales = whole.like((*whole.shape[:-1], blocks), f32)
-    if (
-        whole.is_dense and length % block == 0 and blocks < _BLOCKS < rows // 8
-    ):  # many short rows fill the cubes better as one
-        rows, length, blocks = 1, rows * length, rows * blocks
-    return (rows, length), scales.viewed((rows, blocks)), (rows * ceil_div(blocks, _BLOCKS), _UNITS)
+    scales, across = whole.like((*whole.shape[:-1], blocks), f32), power_of_two(blocks, 1, _BLOCKS)
+    cubes = ceil_div(rows, _BLOCKS // across) * ceil_div(blocks, across)
+    return (rows, length), scales.viewed((rows, blocks)), (cubes, _UNITS), across
 
 
 @kept
@@ -87,9 +89,11 @@ def _plan_quantize(described: Description, block: int, dtype: Any) -> Plan:
     x = operand(described, "x", FLOATS)
     if (code := element_of(dtype)) not in _CODES:
         raise TypeError(f"'dtype' must be int8, float8_e4m3fn or float8_e5m2, not {dtype}")
-    view, scales, grid = _blocks(x, block)
+    view, scales, grid, across = _blocks(x, block)
     allocate = scales.allocator()
-    encode = plan(quantize_blocks[grid], [x.viewed(view), scales], x.like(x.shape, code).viewed(view), int(block))
+    encode = plan(
+        quantize_blocks[grid], [x.viewed(view), scales], x.like(x.shape, code).viewed(view), int(block), across
+    )
 
     def run(out: Any, array: Any) -> tuple[Any, Any]:
         if out is None:
@@ -116,11 +120,11 @@ def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, 
     given = operand(of_scales, "scales", (f32,), codes)
     if (element := element_of(dtype)) not in FLOATS:
         raise TypeError(f"the result is float16, bfloat16, float32 or float64, not {dtype}")
-    view, scales, grid = _blocks(codes, block)
+    view, scales, grid, across = _blocks(codes, block)
     if given.shape != scales.shape:
         raise ValueError(f"'scales' has the shape {given.shape}, but blocks of {block} need {scales.shape}")
     result = codes.like(codes.shape, element).viewed(view)
-    return plan(dequantize_blocks[grid], [codes.viewed(view), scales], result, int(block))
+    return plan(dequantize_blocks[grid], [codes.viewed(view), scales], result, int(block), across)
 
 
 def dequantize(codes: Any, scales: Any, block: int = 32, dtype: Any = None, *, out: Any = None) -> Any:
