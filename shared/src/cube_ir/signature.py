@@ -111,8 +111,8 @@ def fingerprint(value: Any) -> Any:
         return kind, frozenset(map(fingerprint, value))
     if isinstance(value, dict):
         return kind, tuple(map(fingerprint, value.items()))
-    if hasattr(kind, "__dataclass_fields__"):
-        return kind, tuple(fingerprint(getattr(value, name)) for name in value.__dataclass_fields__)
+    if hasattr(kind, "__dataclass_fields__"):  # an `InitVar` is among them, but has no value
+        return kind, tuple(fingerprint(getattr(value, name, None)) for name in value.__dataclass_fields__)
     if hasattr(kind, "__array_interface__"):
         return kind, value.dtype, value.shape, value.tobytes()
     return kind, value
