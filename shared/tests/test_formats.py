@@ -83,26 +83,8 @@ def test_constants_keep_their_bits(write):
     assert_round_trip(module_of(*build.current.body), write)
 
 
-NAMES = [
-    "",
-    "0",
-    "x",
-    "x.1",
-    "x ",
-    "%x",
-    '"',
-    "\\",
-    "名前",
-    "😀",
-    "a\r\nb",
-    "\u2028",
-    "yield",
-    "else",
-    "true",
-    "²",
-    "#",
-    "\0",
-]
+NAMES = ["", "0", "x", "x.1", "x ", "%x", '"', "\\", "名前", "😀", "a\r\nb", "\u2028", "yield", "else", "true", "²",
+         "#", "\0"]  # fmt: skip
 
 
 def test_any_name_round_trips(write):

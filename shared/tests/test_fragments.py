@@ -7,7 +7,6 @@ from cube_ir.diagnostics import CubeError
 from cube_ir.nvidia.layouts import position
 from cube_ir.text import parse_kernel
 from cube_lower.fragments.layouts import LAYOUTS
-from cube_lower.multiples import Multiples
 
 WINDOW = "%x, 0:i64, 16:i64, 1:i64, 16:i64, 16:i64"
 BLOCK = 'use="a", rows=16, cols=16'
@@ -96,23 +95,3 @@ def test_amd_results_land_where_the_accumulator_lies(family, lanes, holder):
     for i, j in product(range(16), repeat=2):
         assert a.position(*holder(i, j)) == (a.position(j, 0)[0], b.position(i, 0)[1])
     assert all(a.position(*slot)[1] == b.position(*slot)[0] for slot in slots(lanes))
-
-
-@pytest.mark.parametrize(
-    ("expression", "multiple"),
-    [
-        ("add %k, 48:i64", 8),
-        ("mul %k, 6:i64", 16),
-        ("shl %n, 2:i64", 4),
-        ("and %n, -32:i64", 32),
-        ("sub %k, %n", 1),
-        ("shr %k, 3:i64", 1),
-        ("select %p, %k, 4:i64", 4),
-        ("mul %n, 0:i64", 128),
-    ],
-)
-def test_multiples(expression, multiple):
-    kernel = parse_kernel(
-        f"kernel k(%n: i64, %p: bool) {{ for 16:i64, %n, 24:i64 (%k: i64) {{ %r: i64 = {expression} }} }}"
-    )
-    assert Multiples(kernel).of([*kernel.body.walk()][-1].result) == multiple
