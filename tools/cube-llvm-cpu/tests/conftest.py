@@ -55,6 +55,7 @@ class HandEntry:
     scratch_bytes: int = 0
     cube_cost: float = 1e12
     open_ended: bool = False
+    estimate: str = ""
     team_worthwhile: bool = False
     largest_team: int = 32
 
@@ -92,6 +93,8 @@ class Native:
         symbol = f"test_kernel_{self.kernels}"
         names = {schedule: f"{symbol}.{schedule}" for schedule in schedules}
         entries = {key: HandEntry(name, ENTRY.format(symbol=name, body=body), **facts) for key, name in names.items()}
+        for entry in entries.values():
+            entry.estimate = entry.estimate.replace("SYMBOL", entry.symbol)
         with llvm.program([kernel_source(symbol, entries, ordered, self.target)], self.target) as program:
             self.load(program.object_code())
         function = LAUNCH(self.engine.get_function_address(symbol))

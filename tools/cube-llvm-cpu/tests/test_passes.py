@@ -2,9 +2,13 @@
 
 import pytest
 
+from cube_ir.ir import constant
 from cube_ir.text import canonical, parse_kernel
+from cube_ir.types import I64
 from cube_llvm_cpu.codegen import lower, prepare
+from cube_llvm_cpu.passes.cost import cube_cost
 from cube_llvm_cpu.passes.counted_loops import spell_out_counted_loops
+from cube_llvm_cpu.passes.estimate import estimate_at_launch
 from cube_llvm_cpu.passes.interchange import interchange_loops
 from cube_llvm_cpu.passes.linear import Linear
 from cube_llvm_cpu.passes.multiply_add import fuse_multiply_add
@@ -19,7 +23,7 @@ from cube_llvm_cpu.passes.tables import read_tables
 from cube_llvm_cpu.passes.totals import accumulated_arrays
 from cube_llvm_cpu.target import find_target
 from cube_lower.dead_code import remove_dead_code
-from cube_lower.simplify import simplify
+from cube_lower.simplify import Simplifier, simplify
 
 AVX2 = find_target("x86_64-linux-gnu", "x86-64-v3")
 POSITION = """
@@ -234,6 +238,20 @@ def test_rows_share_a_uniform_loop():
 )
 def test_only_updates_that_commute_exactly_are_totalled(body, kinds):
     assert [*accumulated_arrays(kernel(body), set()).values()] == kinds
+
+
+def test_a_launchs_estimate_follows_its_arguments():
+    loop = "for 0:i64, {}, 2:i64 (%j: i64) {{\nstore %y, %j, %a\n}}"
+    estimate = estimate_at_launch(kernel("%stop: i64 = mul %n, 4:i64\n" + loop.format("%stop")))
+
+    def nanoseconds(n):
+        folder = Simplifier()
+        folder.values[estimate.parameters[3].value] = constant(I64, n)
+        return folder.run(estimate).body.results[0].value
+
+    for n in (500, 10**6):
+        assert nanoseconds(n) == pytest.approx(cube_cost(kernel(loop.format(f"{4 * n}:i64"))).nanoseconds, rel=0.01)
+    assert estimate_at_launch(kernel("%v: i32 = load %z, %n\n%stop: i64 = cast %v\n" + loop.format("%stop"))) is None
 
 
 def test_a_tile_loop_is_written_out():

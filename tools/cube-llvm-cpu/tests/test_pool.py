@@ -84,6 +84,20 @@ def test_a_small_launch_stays_on_the_caller(count):
     assert set(b) == {threading.get_ident()}
 
 
+def test_an_estimate_at_launch_decides_what_is_small(native):
+    estimate = """define internal double @SYMBOL.cost(ptr %info, ptr %cubes) {
+      %n = load i64, ptr %info
+      %count = sitofp i64 %n to double
+      %cost = fmul double %count, 1000.0
+      ret double %cost
+    }"""
+    launch = native.kernel(MEET + COUNT, open_ended=True, estimate=estimate)
+    a, b = zeros(5000), zeros(5000)
+    assert launch(5000, 3, a, b, n=0)[0] == 0 and set(b) == {threading.get_ident()}
+    a, b = zeros(4), zeros(3)
+    assert launch(3, 3, a, b, n=3)[0] == 0 and len(set(b)) == 3
+
+
 def test_the_pool_grows_and_wakes(meet):
     for threads in (2, 3, 24, 2, 24):
         assert meet(threads) == threads

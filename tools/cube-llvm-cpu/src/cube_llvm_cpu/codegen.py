@@ -5,10 +5,11 @@ from typing import NamedTuple
 from cube_ir.diagnostics import Diagnostic
 from cube_ir.ir import Kernel
 from cube_ir.types import I64
-from cube_llvm_cpu.emit.entry import emit_entry
+from cube_llvm_cpu.emit.entry import emit_entry, emit_estimate
 from cube_llvm_cpu.emit.machine import Machine
 from cube_llvm_cpu.passes.cost import Cost, cube_cost
 from cube_llvm_cpu.passes.counted_loops import spell_out_counted_loops
+from cube_llvm_cpu.passes.estimate import estimate_at_launch
 from cube_llvm_cpu.passes.gangs import TeamShare, form_gangs
 from cube_llvm_cpu.passes.half_atomics import lower_half_atomics
 from cube_llvm_cpu.passes.interchange import interchange_loops
@@ -41,6 +42,7 @@ class Prepared(NamedTuple):
     arranged: Kernel  # the same, with its cube in the shape that suits gangs
     swapped: bool  # whether x and y have changed places
     cost: Cost
+    estimate: Kernel | None  # of an open-ended cost
     machine: Machine
 
     @property
@@ -62,6 +64,7 @@ class Entry(NamedTuple):
     remarks: tuple[Diagnostic, ...]
     cube_cost: int  # in nanoseconds
     open_ended: bool
+    estimate: str  # if any, the text of `@SYMBOL.cost(info, cubes)`, which gives a cube's nanoseconds at launch
     team_worthwhile: bool
     largest_team: int
 
@@ -77,6 +80,7 @@ def prepare(kernel: Kernel, target: Target) -> Prepared:
     swapped = swap_axes(kernel)
     kernel = swapped or kernel
     cost = cube_cost(kernel)
+    estimate = estimate_at_launch(kernel) if cost.open_ended else None
     kernel = fuse_multiply_add(kernel)
     kernel = lower_half_atomics(kernel)
     if kernel.plane_dim:  # these expansions ask for the unit's position, which gangs no longer have
@@ -85,7 +89,7 @@ def prepare(kernel: Kernel, target: Target) -> Prepared:
     kernel = peel_loops(kernel)
     kernel = interchange_loops(kernel)
     kernel = prefetch_tiles(kernel)
-    return Prepared(kernel, _arrange(kernel, machine), swapped is not None, cost, machine)
+    return Prepared(kernel, _arrange(kernel, machine), swapped is not None, cost, estimate, machine)
 
 
 def lower(prepared: Prepared, team: bool) -> Kernel:
@@ -108,11 +112,17 @@ def generate(prepared: Prepared, schedule: str, manifest: Manifest, sites: Sites
     emitted = emit_entry(
         lower(prepared, team), symbol, prepared.machine, manifest, sites, team=team, swapped=prepared.swapped
     )
+    estimate = ""
+    if prepared.estimate and not team:
+        estimate = emit_estimate(
+            prepared.estimate, f"{symbol}.cost", prepared.machine, manifest, swapped=prepared.swapped
+        )
     return Entry(
         symbol,
         **emitted._asdict(),
         cube_cost=int(cost.nanoseconds) + 1,
         open_ended=cost.open_ended,
+        estimate=estimate,
         team_worthwhile=prepared.team_worthwhile,
         largest_team=prepared.largest_team,
     )

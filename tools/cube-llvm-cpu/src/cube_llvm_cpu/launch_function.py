@@ -16,10 +16,14 @@ SMALL_NANOSECONDS = 5_000  # less work than this is done before another thread c
 LONG_NANOSECONDS = 1_000_000
 CHUNK_NANOSECONDS = 10_000_000  # between two chunks a thread notices that the launch has stopped
 STACK_SCRATCH_BYTES = 32 << 10
+_ESTIMATED = f"""%each = call double @{{}}.cost(ptr %info, ptr %cubes)
+  %others = uitofp i64 %last to double
+  %work = call double @llvm.fmuladd(double %others, double %each, double %each)
+  %few = fcmp olt double %work, {SMALL_NANOSECONDS}.0"""
 
 
 def small_cubes(entries: Mapping[str, Entry]) -> int:
-    """The most cubes that the exported function runs by itself."""
+    """The most cubes that the exported function runs by itself, whatever the arguments."""
     entry = entries.get("cubes")
     if entry is None or entry.scratch_bytes > STACK_SCRATCH_BYTES:
         return 0
@@ -48,12 +52,14 @@ def kernel_source(symbol: str, entries: Mapping[str, Entry], ordered: bool, targ
     }
     fields = [plan[name] for name in runtime.RECORDS["plan"]]
     types = ", ".join(field.split()[0] for field in fields)
+    fits_stack = cubes is not None and cubes.scratch_bytes <= STACK_SCRATCH_BYTES
+    estimate = main.estimate if fits_stack else ""
     small = small_cubes(entries)
     values = {
         "SYMBOL": symbol,
-        "SMALL_CUBES": small,
+        "IS_SMALL": _ESTIMATED.format(main.symbol) if estimate else f"%few = icmp ult i64 %last, {small}",
         "SMALL_ENTRY": f"@{main.symbol}",
-        "STACK_SCRATCH": main.scratch_bytes if small else 0,
+        "STACK_SCRATCH": main.scratch_bytes if small or estimate else 0,
         "HAS_TEAM": "true" if team else "false",
     }
     parts = [
@@ -61,6 +67,7 @@ def kernel_source(symbol: str, entries: Mapping[str, Entry], ordered: bool, targ
         "declare i32 @cube_launch(ptr, ptr, ptr, ptr, i64, ptr, ptr)",
         f"@{symbol}.plan = internal constant {{{types}}} {{{', '.join(fields)}}}",
         *(entry.definitions for entry in entries.values()),
+        estimate,
         runtime.expand([target.architecture, "exported"], values).replace(" #0 {", " alwaysinline nounwind {"),
     ]
     text = "\n".join(parts)

@@ -74,6 +74,15 @@ def emit_entry(
     return Emitted(text, declarations, entry.scratch_bytes + 2 * padding, tuple(entry.gang.remarks))
 
 
+def emit_estimate(estimate: Kernel, symbol: str, machine: Machine, manifest: Manifest, *, swapped: bool) -> str:
+    """A function that gives what `estimate` yields."""
+    entry = _Entry(estimate, Function(symbol), machine, manifest, Sites(), team=False, swapped=swapped)
+    emit_instructions(entry.gang, estimate.body.body)
+    header = f"define internal double @{symbol}(ptr %info, ptr %cubes) alwaysinline nounwind {{"
+    code = [line for line in entry.code.lines if not line.startswith(";")]
+    return "\n".join([header, *code, f"  ret {entry.gang.held(estimate.body.results[0])}", "}", ""])
+
+
 def _whole_lines(size: int) -> int:
     return size + -size % CACHE_LINE
 

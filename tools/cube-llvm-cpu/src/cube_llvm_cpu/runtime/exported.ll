@@ -12,7 +12,7 @@ define i32 @$SYMBOL(ptr %buffers, ptr %info, ptr %cubes, ptr %fault, ptr %option
   %layer = mul i64 %x, %y
   %total = mul i64 %layer, %z
   %last = sub i64 %total, 1 ; wraps for an empty launch
-  %few = icmp ult i64 %last, $SMALL_CUBES
+  $IS_SMALL ; defines %few
   %schedule = load i32, ptr %options->schedule
   %asks_team = icmp eq i32 %schedule, $TEAM
   %gets_team = and i1 %asks_team, $HAS_TEAM
