@@ -1,6 +1,6 @@
 """Times cube_kernels on the CPU beside NumPy and PyTorch, in one process with equal threads.
 
-    python -m benchmarks.library [--threads N] [--seconds S] [WORD...]
+    python -m benchmarks.library [--threads N] [--seconds S] [--publish] [WORD...]
 
 Each contender's time is its best, over rounds that take turns. Every call allocates its result. Cube is timed on NumPy
 arrays and on tensors, and both are set against the faster rival. With one thread the clock is the thread's processor
@@ -9,11 +9,16 @@ time, which a busy machine disturbs less. Words pick the cases whose names conta
 
 import argparse
 import os
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+PAGE = Path(__file__).parents[1] / "docs" / "library.md"
+_HALVES = {"float16": "f16", "bfloat16": "bf16"}
+_LEAST = 0.8  # the ratio that no case should fall below
 _ROUNDS = 3
 _BATCH_SECONDS = 3e-4  # quick calls are timed several at once
 _SETTLING = 0.12  # seconds that OpenBLAS's idle threads spin
@@ -63,6 +68,18 @@ def cases() -> Iterator[Case]:
             calls = [call and (lambda x, call=call, axis=axis: call(x, axis))
                      for call in (getattr(ck, name), of_numpy, of_torch)]  # fmt: skip
             yield Case(name, f"{label(shape)}, axis {axis}", [shape], *calls)
+
+    for name in "sum", "argmax", "cumsum", "softmax", "sort":
+        of_numpy, of_torch, _ = along[name]
+        calls = [call and (lambda x, call=call: call(x.T, 1)) for call in (getattr(ck, name), of_numpy, of_torch)]
+        yield Case(name, f"{label(ragged)} transposed, axis 1", [ragged], *calls)
+    for dtype, short_name in _HALVES.items():
+        for name in "sum", "softmax":
+            calls = [call and (lambda x, call=call: call(x, 1)) for call in (getattr(ck, name), None, along[name][1])]
+            yield Case(name, f"{short_name} {label(ragged)}, axis 1", [ragged], *calls, dtype)
+        yield Case("layer_norm", f"{short_name} {label(ragged)}", [ragged, ragged[1:], ragged[1:]], ck.layer_norm, None,
+                   lambda x, w, b: torch.layer_norm(x, w.shape, w, b), dtype)  # fmt: skip
+    yield Case("matmul", "bf16 512x512, 512x512", squares[2], ck.matmul, None, torch.matmul, "bfloat16")
 
     for shape in small, large, short, ragged:
         row, text = shape[1:], label(shape)
@@ -120,20 +137,24 @@ def _check(case: Case, arrays: list[Any], tensors: list[Any]) -> None:
 
     got, expected = (x[0] if isinstance(x, tuple) else x for x in (case.cube(*arrays), case.torch(*tensors)))
     if case.function not in ("uniform", "normal"):
-        error = np.abs(got - expected.numpy()).max()
-        assert error <= 1e-4 * expected.abs().max() + (case.function == "quantize"), f"{case[:2]} is off by {error}"
+        error = np.abs(got.astype(float) - expected.double().numpy()).max()
+        allowed = (2e-2 if case.dtype in _HALVES else 1e-4) * expected.abs().max() + (case.function == "quantize")
+        assert error <= allowed, f"{case[:2]} is off by {error}"
 
 
 def measure(case: Case, threads: int, seconds: float) -> list[float]:
     """The best time of Cube on arrays, Cube on tensors, PyTorch and NumPy."""
+    import ml_dtypes
     import numpy as np
     import torch
 
     random, clock = np.random.default_rng(0), time.thread_time if threads == 1 else time.perf_counter
-    arrays = [random.standard_normal(shape, case.dtype) for shape in case.shapes]
+    arrays = [random.standard_normal(shape).astype(getattr(ml_dtypes, case.dtype, case.dtype)) for shape in case.shapes]
     if case.function == "dequantize":
         arrays[0] = (arrays[0] * 20).astype(np.int8)
-    tensors = [torch.from_numpy(array).clone() for array in arrays]
+    tensors = [
+        torch.from_numpy(array.astype(float)).to(getattr(torch, array.dtype.name), copy=True) for array in arrays
+    ]
     _check(case, arrays, tensors)
     contenders = [(case.cube, arrays), (case.cube, tensors), (case.torch, tensors), (case.numpy, arrays)]
     best = [float("inf")] * len(contenders)
@@ -150,28 +171,64 @@ def measure(case: Case, threads: int, seconds: float) -> list[float]:
     return best
 
 
+class Result(NamedTuple):
+    case: Case
+    times: list[float]  # as `measure` gives them
+
+    @property
+    def ratios(self) -> tuple[float, float]:
+        on_arrays, on_tensors, *rivals = self.times
+        return min(rivals) / on_arrays, min(rivals) / on_tensors
+
+    def __str__(self) -> str:
+        times = (f"{each * 1e6:,.1f}".replace("inf", "") for each in (self.times[0], *self.times[2:]))
+        return _row(self.case.function, self.case.label, *times, *(f"{ratio:.2f}" for ratio in self.ratios))
+
+
+def _row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+_HEADING = "| Function | Shapes | Cube, µs | PyTorch | NumPy | Ratio | On tensors |\n|---|---|--:|--:|--:|--:|--:|"
+
+
+def summary(results: list[Result]) -> str:
+    lines = ["| Function | Cases | Geometric mean | Lowest | On tensors | Lowest |\n|---|--:|--:|--:|--:|--:|"]
+    for name in (*dict.fromkeys(each.case.function for each in results), "All"):
+        pairs = [each.ratios for each in results if name in (each.case.function, "All")]
+        figures = (
+            f"{pick(each):.2f}" for each in zip(*pairs, strict=True) for pick in (statistics.geometric_mean, min)
+        )
+        lines.append(_row(name, len(pairs), *figures))
+    return "\n".join(lines)
+
+
+def publish(results: list[Result]) -> None:
+    shown = "\n".join(str(each) for each in results if each.case.function == "matmul" or each.ratios[0] < _LEAST)
+    tables = f"\n{summary(results)}\n\nThe products, and the other cases below {_LEAST}:\n\n{_HEADING}\n{shown}\n\n"
+    between = re.compile(r"(?s)(?<=<!-- tables -->\n).*(?=<!-- end of tables -->)")
+    PAGE.write_text(between.sub(lambda _: tables, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=0.12, help="for each contender in each case")
+    parser.add_argument("--publish", action="store_true", help="rewrite the tables of docs/library.md")
     options = parser.parse_args()
     for name in "CUBE_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS":
         os.environ[name] = str(options.threads)  # before the libraries load
 
-    print("| Function | Shapes | Cube, µs | PyTorch | NumPy | Ratio | On tensors |\n|---|---|--:|--:|--:|--:|--:|")
-    ratios: dict[str, list[tuple[float, float]]] = {}
+    print(_HEADING)
+    results = []
     for case in cases():
         if not options.words or any(word in f"{case.function} {case.label}" for word in options.words):
-            own, on_tensors, *rivals = measure(case, options.threads, options.seconds)
-            ratios.setdefault(case.function, []).append(pair := (min(rivals) / own, min(rivals) / on_tensors))
-            times = " | ".join(f"{each * 1e6:,.1f}".replace("inf", "") for each in (own, *rivals))
-            print(f"| {case.function} | {case.label} | {times} | {pair[0]:.2f} | {pair[1]:.2f} |", flush=True)
-
-    print("\n| Function | Cases | Geometric mean | Lowest | On tensors | Lowest |\n|---|--:|--:|--:|--:|--:|")
-    for name, pairs in (ratios | {"All": sum(ratios.values(), [])}).items():
-        figures = (f"{statistics.geometric_mean(each):.2f} | {min(each):.2f}" for each in zip(*pairs, strict=True))
-        print(f"| {name} | {len(pairs)} | {' | '.join(figures)} |")
+            results.append(Result(case, measure(case, options.threads, options.seconds)))
+            print(results[-1], flush=True)
+    print(f"\n{summary(results)}")
+    if options.publish:
+        publish(results)
 
 
 if __name__ == "__main__":

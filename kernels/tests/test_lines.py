@@ -41,7 +41,7 @@ def test_extremes_take_the_first_of_equals_and_any_nan(draw, shape, axis):
 
 
 def test_lines_that_keep_pace(draw, close):
-    x = draw((303, 600))
+    x = draw((303, 1024))[:, :600]
     close(ck.sum(x, 0), x.sum(0, np.float64), x, 2)
     close(ck.cumsum(x, 0), x.cumsum(0, np.float64), x, 2)
 

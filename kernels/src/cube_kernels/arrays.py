@@ -1,12 +1,9 @@
-"""What the functions need of NumPy, PyTorch and CuPy: checking arguments, and making results.
-
-Small arrays spend most of their time here, so the usual case is a few dictionary look-ups.
-"""
+"""What the functions need of NumPy, PyTorch and CuPy."""
 
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
-from operator import attrgetter
+from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy
@@ -21,30 +18,17 @@ Description = tuple["Library", Any, Shape, Shape, Any]
 FLOATS = (f16, bf16, f32, f64)
 NUMBERS = (*FLOATS, i8, i16, i32, i64)
 _BY_NAME = {each.dtype_name: each for each in (*NUMBERS, e4m3, e5m2)}
-_ELEMENTS: dict[Any, Any] = {}
 
 
 def element_of(dtype: Any) -> Any:
     """Cube's type for any library's, or None."""
-    if dtype not in _ELEMENTS:
-        name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else str(numpy.dtype(dtype))
-        _ELEMENTS[dtype] = _BY_NAME.get(name)
-    return _ELEMENTS[dtype]
+    name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else str(numpy.dtype(dtype))
+    return _BY_NAME.get(name)
 
 
 def wide(element: Any) -> Any:
     """The type in which to compute with these elements."""
     return f64 if element is f64 else f32 if element in FLOATS else i64
-
-
-@cache
-def _numpy_dtype(element: Any) -> Any:
-    return element.dtype
-
-
-@lru_cache(1024)
-def _in_bytes(strides: Shape, itemsize: int) -> Shape:
-    return tuple(stride * itemsize for stride in strides)
 
 
 class Library:
@@ -53,29 +37,23 @@ class Library:
     name = "NumPy"
     strides_in_bytes = True
 
-    def check(self, name: str, array: Any) -> None:
-        """Refuses an array that is of this library and still cannot be used."""
-
-    def on_cpu(self, array: Any) -> bool:
-        return current_device() == "cpu"
-
     def describe(self, array: Any, name: str) -> Description:
         if isinstance(array, numpy.ma.MaskedArray):
             raise TypeError(f"'{name}' is a masked array, and its mask would be ignored; pass its .filled()")
         return self, array.dtype, array.shape, array.strides, current_device()
 
+    def dtype(self, element: Any) -> Any:
+        return element.dtype
+
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         return partial(numpy.empty, shape, dtype)
 
-    def dtype(self, element: Any) -> Any:
-        return _numpy_dtype(element)
-
-    def empty(self, like: Any, shape: Shape, dtype: Any) -> Any:
-        return numpy.empty(shape, dtype)
+    def permuter(self, axes: Shape) -> Callable[[Any], Any]:
+        return attrgetter("T") if axes == (1, 0) else methodcaller("transpose", axes)
 
     def strides(self, array: Any) -> Shape:
         """In bytes."""
-        return array.strides  # type: ignore[no-any-return]
+        return tuple(array.strides)
 
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
@@ -89,53 +67,9 @@ class Library:
     def may_overlap(self, a: Any, b: Any) -> bool:
         return numpy.may_share_memory(a, b)
 
-    def permute(self, array: Any, axes: Shape) -> Any:
-        return array.transpose(axes)
-
-    def permuter(self, axes: Shape) -> Callable[[Any], Any]:
-        return attrgetter("T") if axes == (1, 0) else partial(self.permute, axes=axes)
-
-    def broadcast(self, array: Any, shape: Shape) -> Any:
-        return numpy.broadcast_to(array, shape)
-
-    def element(self, name: str, array: Any, allowed: tuple[Any, ...], like: Any = None) -> Any:
-        """Checks an argument, and gives its element type. It must be of the type of `like`, if there is one."""
-        if _LIBRARIES.get(type(array)) is not self and (other := library_of(array, name)) is not self:
-            raise TypeError(f"'{name}' is a {other.name} array, but the first argument is a {self.name} array")
-        self.check(name, array)
-        element = _ELEMENTS.get(array.dtype) or element_of(array.dtype)
-        if element not in allowed:
-            names = ", ".join(each.dtype_name for each in allowed)
-            raise TypeError(f"'{name}' has the type {array.dtype}, but must be one of {names}")
-        if like is not None and array.dtype != like.dtype:
-            raise TypeError(f"'{name}' has the type {array.dtype}, but the first argument has {like.dtype}")
-        return element
-
-    def result(self, out: Any, shape: Shape, dtype: Any, *inputs: Any) -> Any:
-        """A dense array to compute into, apart from the inputs: `out` if that is one. Finish with `deliver`."""
-        if out is None:
-            return self.empty(inputs[0], shape, dtype)
-        self.check_out(out, shape, dtype)
-        apart = not any(each is not None and self.may_overlap(out, each) for each in inputs)
-        return out if apart and self.is_dense(out) else self.empty(out, shape, dtype)
-
-    def check_out(self, out: Any, shape: Shape, dtype: Any) -> None:
-        if (other := library_of(out, "out")) is not self:
-            raise TypeError(f"'out' is a {other.name} array, but the result is a {self.name} array")
-        self.check("out", out)
-        if out.shape != shape:
-            raise ValueError(f"'out' has the shape {tuple(out.shape)}, but the result has {tuple(shape)}")
-        if 0 not in shape and any(size > 1 and not step for size, step in zip(shape, self.strides(out), strict=True)):
-            raise ValueError("several elements of 'out' share their memory")
-        if out.dtype != dtype:
-            raise TypeError(f"'out' has the type {out.dtype}, but the result has {dtype}")
-
 
 class _CuPy(Library):
     name = "CuPy"
-
-    def on_cpu(self, array: Any) -> bool:
-        return False
 
     def describe(self, array: Any, name: str) -> Description:
         return self, array.dtype, array.shape, array.strides, array.device.id
@@ -152,54 +86,39 @@ class _CuPy(Library):
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
-    def empty(self, like: Any, shape: Shape, dtype: Any) -> Any:
-        with like.device:
-            return sys.modules["cupy"].empty(shape, dtype)
-
     def is_writable(self, array: Any) -> bool:
         return True
 
     def may_overlap(self, a: Any, b: Any) -> bool:
         return bool(sys.modules["cupy"].may_share_memory(a, b))
 
-    def broadcast(self, array: Any, shape: Shape) -> Any:
-        return sys.modules["cupy"].broadcast_to(array, shape)
-
 
 class _PyTorch(Library):
     name = "PyTorch"
     strides_in_bytes = False
 
-    def check(self, name: str, array: Any) -> None:
-        torch, forward = sys.modules["torch"], sys.modules["torch.autograd.forward_ad"]
-        if (array.requires_grad and torch.is_grad_enabled()) or (
+    def describe(self, array: Any, name: str) -> Description:
+        forward = sys.modules["torch.autograd.forward_ad"]
+        if (array.requires_grad and sys.modules["torch"].is_grad_enabled()) or (
             forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
         ):
             fix = "pass its .detach(), or call this under torch.no_grad() or in a torch.library.custom_op"
             raise RuntimeError(f"'{name}' requires a gradient, which cube_kernels does not compute; {fix}")
-
-    def on_cpu(self, array: Any) -> bool:
-        return current_device() == "cpu" if array.is_cpu else False
-
-    def describe(self, array: Any, name: str) -> Description:
-        if array.requires_grad or sys.modules["torch.autograd.forward_ad"]._current_level >= 0:
-            self.check(name, array)
         return self, array.dtype, array.shape, array.stride(), current_device() if array.is_cpu else array.device
+
+    def dtype(self, element: Any) -> Any:
+        return getattr(sys.modules["torch"], element.dtype_name)
 
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         # The quickest way: PyTorch is slow to read keywords, and a tuple of sizes.
         model = sys.modules["torch"].empty(0, dtype=dtype, device="cpu" if isinstance(device, str) else device)
         return partial(model.new_empty, *(shape or [()]))
 
-    def dtype(self, element: Any) -> Any:
-        return getattr(sys.modules["torch"], element.dtype_name)
-
-    def empty(self, like: Any, shape: Shape, dtype: Any) -> Any:
-        sizes = shape or [()]  # PyTorch reads separate sizes twice as fast as a tuple
-        return like.new_empty(*sizes) if dtype is like.dtype else like.new_empty(*sizes, dtype=dtype)
+    def permuter(self, axes: Shape) -> Callable[[Any], Any]:
+        return attrgetter("T") if axes == (1, 0) else methodcaller("permute", *axes)
 
     def strides(self, array: Any) -> Shape:
-        return _in_bytes(array.stride(), array.itemsize)
+        return tuple(stride * array.itemsize for stride in array.stride())
 
     def address(self, array: Any) -> int:
         return int(array.data_ptr())
@@ -213,12 +132,6 @@ class _PyTorch(Library):
     def may_overlap(self, a: Any, b: Any) -> bool:
         first, second = a.untyped_storage(), b.untyped_storage()
         return bool(-second.nbytes() < second.data_ptr() - first.data_ptr() < first.nbytes())
-
-    def permute(self, array: Any, axes: Shape) -> Any:
-        return array.T if axes == (1, 0) else array.permute(*axes)
-
-    def broadcast(self, array: Any, shape: Shape) -> Any:
-        return array.expand(shape)
 
 
 NUMPY = Library()
@@ -241,11 +154,6 @@ def describe(array: Any, name: str = "x") -> Description:
     if type(array) is _NDARRAY:
         return NUMPY, array.dtype, array.shape, array.strides, current_device()
     return (_LIBRARIES.get(type(array)) or library_of(array, name)).describe(array, name)
-
-
-def shaped(array: Any, shape: Shape) -> Any:
-    """A view where strides can express one, and otherwise a copy."""
-    return array if array.shape == shape else array.reshape(*shape) if shape else array.reshape(())
 
 
 def is_integer(value: Any) -> bool:

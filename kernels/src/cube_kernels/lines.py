@@ -21,7 +21,8 @@ _FEW_ROUNDS = 8  # and so are lines that a cube covers in this many steps
 _NARROW = 8  # with fewer lines than this side by side, units would idle
 _PART = 1 << 15  # the elements of a line that one cube adds up, which also bounds the rounding error
 _COLUMN_PART = 256
-_WIDE, _CACHED = 128, 1 << 17  # lines side by side, and their elements, past which the order of reading matters
+_WIDE = 256  # lines side by side, from which the order of reading can matter
+_CACHE_BYTES, _CLASHING_BYTES = 12 << 20, 4096
 _CHAINS = 4  # states that a unit keeps, so that no step waits for the one before; half as many of 64 bits
 _BATCH = 8  # steps between the barriers of a paced team
 
@@ -181,13 +182,19 @@ def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in
         cubes, rounds = outer * beside, ceil_div(length, units) if length <= _FEW_ROUNDS * units else 0
         team = Team(True, bool(inner), rounds)
     else:
-        paced = x.on_cpu and length > _SHORT and beside > _WIDE and length * beside > _CACHED
-        units, span = 256 if not inner else 64 if beside <= _WIDE else 512 if paced else 256, _COLUMN_PART
+        paced = x.on_cpu and length > _SHORT and beside >= _WIDE and _outruns_cache(x, along)
+        units, span = 256 if not inner else power_of_two(beside, _WIDE, 1024) if paced else 64, _COLUMN_PART
         cubes = outer * ceil_div(beside, units) if inner else ceil_div(outer, units)
         team = Team(False, bool(inner), length if length <= _SHORT else 0, paced=paced)
     if in_parts and length > span:
         team, cubes = team._replace(span=span), cubes * ceil_div(length, span)
     return Lines(groups, along, inner, outer * beside, length, (cubes, units), team)
+
+
+def _outruns_cache(x: Operand, along: Axes) -> bool:
+    """Whether a CPU would be slow to walk down a few lines: `x` is large, or their elements share cache sets."""
+    size = x.dtype.itemsize
+    return math.prod(x.shape) * size > _CACHE_BYTES or x.strides[along[-1]] * size % _CLASHING_BYTES == 0
 
 
 def line_for_line(x: Operand, along: Axes, others: list[Operand | None], result: Operand,

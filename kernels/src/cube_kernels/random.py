@@ -16,6 +16,7 @@ from cube_kernels.plans import Plan, kept, plan
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _PRECISION = {f16: 11, bf16: 8, f32: 24, f64: 53}
 _UNITS = 256
+_FLOAT32 = NUMPY.dtype(f32)
 
 
 @cube.func
@@ -89,7 +90,7 @@ def _draw(shape: Any, seed: int, stream: int, dtype: Any, like: Any, out: Any, b
     elif shape is None:
         raise TypeError("give a shape, or `like` or `out` to take it from")
     else:
-        model = NUMPY, NUMPY.dtype(f32), (), (), cube.current_device()
+        model = NUMPY, _FLOAT32, (), (), cube.current_device()
     if not (0 <= operator.index(seed) < 1 << 64 and 0 <= operator.index(stream) < 1 << 64):
         raise ValueError(f"'seed' and 'stream' must be from 0 to 2**64 - 1, not {seed} and {stream}")
     return _plan(model, tuple(shape) if type(shape) is list else shape, dtype, bell)(out, seed, stream)
