@@ -7,10 +7,11 @@ from cube_ir.ir import Kernel
 from cube_ir.types import I64
 from cube_llvm_cpu.emit.entry import emit_entry, emit_estimate
 from cube_llvm_cpu.emit.machine import Machine
+from cube_llvm_cpu.passes.boxes import TeamShare
 from cube_llvm_cpu.passes.cost import Cost, cube_cost
 from cube_llvm_cpu.passes.counted_loops import spell_out_counted_loops
 from cube_llvm_cpu.passes.estimate import estimate_at_launch
-from cube_llvm_cpu.passes.gangs import TeamShare, form_gangs
+from cube_llvm_cpu.passes.gangs import form_gangs
 from cube_llvm_cpu.passes.half_atomics import lower_half_atomics
 from cube_llvm_cpu.passes.interchange import interchange_loops
 from cube_llvm_cpu.passes.local_arrays import place_local_arrays

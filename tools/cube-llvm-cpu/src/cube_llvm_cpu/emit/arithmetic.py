@@ -37,15 +37,20 @@ _FALSE = literal("i1", 0)
 _NEAR = 2**30
 
 
+def spelling(names: tuple[str, str, str], type: Scalar) -> str:
+    """Of the names for signed integers, unsigned integers and floats."""
+    return names[2 if type.is_float else 0 if type.is_signed else 1]
+
+
 def compute(code: Function, op: str, type: Scalar, *operands: Register) -> Register:
     """An op other than a cast, on operands of `type`."""
-    a, b, column = operands[0], operands[-1], 2 if type.is_float else 0 if type.is_signed else 1
+    a, b = operands[0], operands[-1]
     if op in _INSTRUCTIONS:
-        return code.binary(_INSTRUCTIONS[op][column], a, b)
+        return code.binary(spelling(_INSTRUCTIONS[op], type), a, b)
     if op in _PREDICATES:
-        return code.compare(_PREDICATES[op][column], a, b)
+        return code.compare(spelling(_PREDICATES[op], type), a, b)
     if op in _INTRINSICS:
-        return code.intrinsic(_INTRINSICS[op][column], *operands)
+        return code.intrinsic(spelling(_INTRINSICS[op], type), *operands)
     match op:
         case "select":
             return code.select(*operands)
@@ -55,10 +60,10 @@ def compute(code: Function, op: str, type: Scalar, *operands: Register) -> Regis
             return code.binary("xor", a, -1)
         case "neg":
             return code.value(a, f"fneg {a}") if type.is_float else code.binary("sub", a.like(0), a)
+        case "abs" if type.is_float:
+            return code.intrinsic("fabs", a)
         case "abs":
-            return (
-                code.intrinsic("fabs", a) if type.is_float else code.intrinsic("abs", a, _FALSE) if column == 0 else a
-            )
+            return code.intrinsic("abs", a, _FALSE) if type.is_signed else a
         case "leading_zeros" | "trailing_zeros":
             return code.intrinsic("ctlz" if op == "leading_zeros" else "cttz", a, _FALSE)
         case "shr" if type.is_signed:
@@ -155,7 +160,7 @@ def _compare_patterns(gang: Gang, instruction: Instruction) -> Register | None:
     distance = code.intrinsic("smax", code.intrinsic("smin", distance, distance.like(_NEAR)), distance.like(-_NEAR))
     offsets = [x - y for x, y in zip(*(shape.lows(1, gang.width) for shape in shapes), strict=True)]
     limit = code.splat(code.convert("trunc", distance, "i32"), gang.width)
-    return code.compare(_PREDICATES[instruction.op][0], literals("i32", offsets), limit)
+    return code.compare(spelling(_PREDICATES[instruction.op], I64), literals("i32", offsets), limit)
 
 
 def _divide(gang: Gang, instruction: Instruction, a: Register, b: Register) -> Register:

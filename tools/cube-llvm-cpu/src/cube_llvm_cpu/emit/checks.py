@@ -10,6 +10,7 @@ from cube_llvm_cpu.emit.gang import LAUNCH, FaultExit, Gang
 from cube_llvm_cpu.passes.shapes import Kind
 
 _NEAR = 2**24
+_FIELD_BITS = 21  # a fault's site, and its unit's distance from the gang in rows and columns, share one word
 _CHECKS_PER_EXIT = 12  # LLVM takes cubic time in the number of ways into a block
 
 
@@ -31,7 +32,9 @@ def _report(gang: Gang, x: Register, y: Register, z: Register, *told: Register) 
     indices = code.binary("mul", code.splat(step, width), literals("i64", range(width)))
     stray = code.compare("uge", code.binary("add", code.splat(first, width), indices), code.splat(extent, width))
     lane = code.lowest_bit(code.binary("and", code.resize(code.bits(stray), "i64", signed=False), suspects))
-    site, row, column = (code.binary("and", code.binary("lshr", packed, at), 2**21 - 1) for at in (0, 21, 42))
+    site, row, column = (
+        code.binary("and", code.binary("lshr", packed, n * _FIELD_BITS), 2**_FIELD_BITS - 1) for n in range(3)
+    )
     place = gang.locate(code.binary("add", code.binary("add", x, lane), column), code.binary("add", y, row), z)
     arguments = LAUNCH, site, *place, code.binary("add", first, code.binary("mul", step, lane)), extent
     code.do(f"call void @cube_fault({', '.join(map(str, arguments))}) cold")
@@ -43,7 +46,8 @@ def _fault(
 ) -> None:
     """Blames the lowest of the suspect lanes whose index, `first + step * lane`, is not below `extent`."""
     code, exits = gang.code, gang.fault_exits
-    packed = gang.sites.number(check) | check.attributes.get("row", 0) << 21 | check.attributes.get("column", 0) << 42
+    fields = gang.sites.number(check), check.attributes.get("row", 0), check.attributes.get("column", 0)
+    packed = sum(field << n * _FIELD_BITS for n, field in enumerate(fields))
     bits = code.resize(code.bits(suspects), "i64", signed=False) if suspects else i64(-1)
     if not exits or len(exits[-1].checks) == _CHECKS_PER_EXIT:
         exits.append(FaultExit(code.new_label(), [Variable(code, code.allocate("i64"), i64(0)) for _ in range(5)], []))

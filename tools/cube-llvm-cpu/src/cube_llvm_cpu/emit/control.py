@@ -32,7 +32,7 @@ def emit_instructions(gang: Gang, instructions: Sequence[Instruction]) -> None:
     outer = gang.code.location
     for instruction in instructions:
         gang.code.move_to(instruction.location)
-        result = EMITTERS[instruction.op](gang, instruction)
+        result = _EMITTERS[instruction.op](gang, instruction)
         if result is not None:
             gang.values[instruction.result] = result
     gang.code.move_to(outer)
@@ -195,11 +195,16 @@ def _stop_if_asked(gang: Gang) -> None:
 def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
     code, (region,), plan = gang.code, instruction.regions, instruction.attributes
     x_start, x_stop, y_start, y_stop, z = map(gang.held, instruction.operands)
-    loops = [code.count(y_start, y_stop, plan["rows"]), code.count(x_start, x_stop, plan["width"] * plan["copies"])]
-    order = -1 if plan["columns_first"] else 1
+    rows, columns = (
+        code.count(y_start, y_stop, plan["rows"]),
+        code.count(x_start, x_stop, plan["width"] * plan["copies"]),
+    )
     outer = gang.width, gang.cold
     with ExitStack() as scope:
-        y, x = [scope.enter_context(loop) for loop in loops[::order]][::order]
+        if plan["columns_first"]:
+            x, y = scope.enter_context(columns), scope.enter_context(rows)
+        else:
+            y, x = scope.enter_context(rows), scope.enter_context(columns)
         gang.width, gang.cold = plan["width"], plan["cold"]
         scope.enter_context(fault_exits(gang, x, y, z))
         gang.values.update(zip(region.arguments, (x, y), strict=True))
@@ -220,13 +225,13 @@ def emit_barrier(gang: Gang) -> None:
             code.end_block("ret void")
 
 
-PROVIDED = ("cube_pos", "cube_count", "shape", "stride", "shared", "slot", "first_x", "run_start", "run_stop",
+_PROVIDED = ("cube_pos", "cube_count", "shape", "stride", "shared", "slot", "first_x", "run_start", "run_stop",
             "team_rank", "team_size", "lane")  # fmt: skip
 
 #: Every op that the passes leave.
-EMITTERS: dict[str, Callable[[Gang, Instruction], Register | None]] = {
+_EMITTERS: dict[str, Callable[[Gang, Instruction], Register | None]] = {
     **{name: emit_pure for name, row in OPS.items() if row.effects.speculate or name.startswith("trunc_")},
-    **dict.fromkeys(PROVIDED, lambda gang, instruction: gang.provided(instruction)),
+    **dict.fromkeys(_PROVIDED, lambda gang, instruction: gang.provided(instruction)),
     **dict.fromkeys(("atomic", "atomic_cas", "atomic_load", "atomic_store"), emit_atomic),
     **dict.fromkeys(("plane_reduce", "plane_scan", "plane_ballot", "plane_shuffle"), emit_plane_op),
     **dict.fromkeys(SHORTCUTS, emit_shortcut),

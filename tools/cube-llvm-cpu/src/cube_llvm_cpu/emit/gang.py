@@ -31,7 +31,7 @@ Locate = Callable[[Register, Register, Register], tuple[Register, Register]]
 
 class FaultExit(NamedTuple):
     label: str
-    variables: list[Variable]  # what it is told
+    variables: list[Variable]  # the packed site, the first lane's index, the step, the extent, the suspect lanes
     checks: list[Instruction]
 
 

@@ -8,8 +8,9 @@ from cube_ir.types import BOOL
 from cube_llvm_cpu.emit.access import Access, cover
 from cube_llvm_cpu.emit.function import Register, literal, literals
 from cube_llvm_cpu.emit.gang import Gang
+from cube_llvm_cpu.emit.packed import is_packed, load_packed
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permutes_quickly
-from cube_llvm_cpu.emit.transpose import is_packed, load_runs, split_runs, suits_runs
+from cube_llvm_cpu.emit.transpose import load_runs, split_runs, suits_runs
 from cube_llvm_cpu.passes.neighbours import Group
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
@@ -36,9 +37,8 @@ def _load_group(access: Access, group: Group) -> None:
     with code.block() as done:
         if packed := is_packed(access, runs):
             with code.when(packed):
-                whole = access.read(access.first(runs[0].start), len(vectors) * gang.width)
-                for place, vector in enumerate(vectors.values()):
-                    vector.set(code.shuffle(whole, range(place, whole.lanes, len(vectors))))
+                for vector, loaded in zip(vectors.values(), load_packed(access, runs[0]), strict=True):
+                    vector.set(loaded)
                 code.jump(done)
         pointers = access.each_address()
         for run in runs:
@@ -89,7 +89,7 @@ def _load_and_shuffle(access: Access) -> Register | None:
     code, offsets, width = access.code, access.offsets, access.gang.width
     chunk = min(width, floor_power_of_two(access.span))
     starts = cover(offsets, chunk)
-    if len(starts) > max(min(4, width // 2), width // 8):
+    if len(starts) > max(min(4, width // 2), width // 8):  # reading lane by lane is then as quick
         return None
     # Loads that fill each other's gaps, such as a record's fields, all read the same vectors.
     if group := access.gang.neighbours.get(access.instruction):

@@ -6,7 +6,7 @@ from functools import partial
 
 from cube_ir.ir import constant
 from cube_ir.types import Scalar
-from cube_llvm_cpu.emit.arithmetic import compute
+from cube_llvm_cpu.emit.arithmetic import compute, spelling
 from cube_llvm_cpu.emit.function import Function, Register, constant_register, literal
 
 #: By kind, the `atomicrmw` for signed integers, unsigned integers and floats.
@@ -59,5 +59,5 @@ def scan_lanes(code: Function, kind: str, type: Scalar, values: Register, inclus
 
 
 def update_atomically(code: Function, kind: str, type: Scalar, pointer: Register, value: Register) -> Register:
-    update = _UPDATES[kind][2 if type.is_float else 0 if type.is_signed else 1]
+    update = spelling(_UPDATES[kind], type)
     return code.value(value, f"atomicrmw {update} {pointer}, {value} monotonic, align {type.size}")

@@ -5,13 +5,17 @@ from cube_ir.types import BOOL
 from cube_llvm_cpu.emit.access import Access, cover
 from cube_llvm_cpu.emit.function import Function, Register, literals
 from cube_llvm_cpu.emit.gang import Gang
+from cube_llvm_cpu.emit.packed import is_packed, store_packed
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permute_mask
-from cube_llvm_cpu.emit.transpose import is_packed, split_runs, store_runs, suits_runs
+from cube_llvm_cpu.emit.transpose import split_runs, store_runs, suits_runs
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
 
+_SPARSEST = 4  # vector elements for each one that is written
+
 
 def emit_store(gang: Gang, instruction: Instruction) -> None:
+    """A group of neighbours is written at its last member: as whole vectors, as runs, or else store by store."""
     members = gang.neighbours.get(instruction, {instruction: 0})
     if instruction is not next(reversed(members)):
         return
@@ -32,16 +36,11 @@ def emit_store(gang: Gang, instruction: Instruction) -> None:
 
 
 def _store_runs(access: Access, runs: list[range], vectors: dict[int, Register]) -> None:
-    code, width = access.code, access.gang.width
+    code = access.code
     with code.block() as done:
         if packed := is_packed(access, runs):
             with code.when(packed):
-                parts = [vectors[at] for at in runs[0]]
-                joined = code.join([*parts, *parts][: 1 << (len(parts) - 1).bit_length()])
-                woven = code.shuffle(
-                    joined, [part * width + lane for lane in range(width) for part in range(len(parts))]
-                )
-                code.store(woven, access.first(runs[0].start), access.size)
+                store_packed(access, runs[0], [vectors[at] for at in runs[0]])
                 code.jump(done)
         pointers = access.each_address()
         for run in runs:
@@ -70,7 +69,7 @@ def _as_stored(access: Access, value: Value, register: Register) -> Register:
 def _store_pattern(access: Access, group: list[tuple[Instruction, int]]) -> bool:
     """Writes the stores' elements as a few whole vectors, if they lie close enough for that."""
     gang, code, width = access.gang, access.code, access.gang.width
-    cells = {
+    cells = {  # by distance from the first lane's element, the store and the lane that write there
         shift + offset: (number, lane)
         for number, (_, shift) in enumerate(group)
         for lane, offset in enumerate(access.offsets)
@@ -80,7 +79,8 @@ def _store_pattern(access: Access, group: list[tuple[Instruction, int]]) -> bool
     chunk = min(width, floor_power_of_two(max(cells) - min(cells) + 1))
     starts = cover(cells, chunk)
     whole = all(start + place in cells for start in starts for place in range(chunk))
-    if len(starts) * chunk > len(cells) * (4 if whole or access.is_private or gang.machine.has_masks else 0):
+    can_skip_gaps = access.is_private or gang.machine.has_masks
+    if not (whole or can_skip_gaps) or len(starts) * chunk > _SPARSEST * len(cells):
         return False
     vectors = [_as_stored(access, store.operands[2], gang.vector(store.operands[2])) for store, _ in group]
     shifts, step = sorted(shift for _, shift in group), access.shape.step

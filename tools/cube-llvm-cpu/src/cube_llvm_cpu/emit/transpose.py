@@ -4,20 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from cube_llvm_cpu.emit.access import Access
 from cube_llvm_cpu.emit.function import Function, Register
-from cube_llvm_cpu.passes.shapes import Kind
 
 
 def suits_runs(access: Access, distances: Iterable[int]) -> bool:
     """Whether to move runs. Without AVX-512's free permutes, that also beats shuffling dense vectors of four."""
     of_four = access.size == access.shape.step == len(set(distances)) == 4 and not access.gang.machine.has_masks
     return access.gang.mask is None and (access.shape.is_scattered or of_four)
-
-
-def is_packed(access: Access, runs: list[range]) -> Register | None:
-    """Whether each lane's one run ends where the next begins, as an image's channels do. None if it cannot."""
-    if access.shape.kind is not Kind.STRIDED or len(runs) > 1:
-        return None
-    return access.code.compare("eq", access.gang.stride(access.index), len(runs[0]))
 
 
 def split_runs(access: Access, distances: Iterable[int]) -> list[range]:

@@ -58,12 +58,12 @@ class _Speller(Rewriter):
                 "break_if", by_direction(build("le", stop, counter), build("le", counter, stop)), *region.arguments
             )
             following = self.inline(loop.regions[0], region.arguments)
-            if may_wrap:
+            if may_wrap:  # leave before the step that would overflow
                 unsigned = integer(type.bits, signed=False)
                 left = by_direction(build("sub", stop, counter), build("sub", counter, stop))
                 last = build("le", build.cast(left, unsigned), build.cast(build("abs", step), unsigned))
                 build.effect("break_if", last, counter, *following)
             region.results = [build("add", counter, step), *following]
-        return build.append("loop", [start, *starts], [v.type for v in region.arguments], {"counted": True}, [region])[
-            1:
-        ]
+        types = [value.type for value in region.arguments]
+        _, *results = build.append("loop", [start, *starts], types, {"counted": True}, [region])
+        return results

@@ -15,23 +15,9 @@ from cube_ir.ir import Constant, Instruction, Value
 from cube_ir.types import I64
 from cube_llvm_cpu.passes.intervals import Interval
 
-_LIMIT = 2**29
-_MONOTONIC = (
-    "add",
-    "sub",
-    "mul",
-    "mul_add",
-    "fma",
-    "div",
-    "neg",
-    "floor",
-    "ceil",
-    "trunc",
-    "round",
-    "min",
-    "max",
-    "cast",
-)
+_LIMIT = 2**29  # the guard keeps every float below this, which rules out NaN and lets the result fit an i32
+_MONOTONIC = {"add", "sub", "mul", "mul_add", "fma", "div", "neg", "min", "max"}
+_MONOTONIC |= {"floor", "ceil", "trunc", "round", "cast"}
 
 
 class Ends(NamedTuple):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from cube_ir.ir import TRUE, Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
+from cube_llvm_cpu.passes.boxes import Box, Boxes, Extent
 from cube_llvm_cpu.passes.jam import jam_rows
 from cube_llvm_cpu.passes.loop_gangs import gangs_from_loops
 from cube_llvm_cpu.passes.positions import uses_planes
@@ -41,46 +42,6 @@ _BAND = 4  # going down more rows, or longer ones, would upset the chip's prefet
 _SCALAR_COPIES = 4  # a chip takes at most one branch a cycle
 
 
-class TeamShare(NamedTuple):
-    """How a team divides a cube. It is the same in every region, so a unit never changes thread."""
-
-    axis: int
-    granule: int
-    parts: int
-
-    @staticmethod
-    def of(kernel: Kernel) -> "TeamShare":
-        columns, rows, _ = kernel.cube_dim
-        if rows > 1:
-            granule = 4 if rows % 4 == 0 and rows >= 8 else 1
-            return TeamShare(1, granule, rows // granule)
-        granule = max(kernel.plane_dim, 64 if columns >= 512 else 32)
-        return TeamShare(0, granule, -(-columns // granule))
-
-
-class _Box(NamedTuple):
-    x_start: Value
-    x_stop: Value
-    y_start: Value
-    y_stop: Value
-    z: Value
-
-    def columns(self, start: Value, stop: Value) -> "_Box":
-        return self._replace(x_start=start, x_stop=stop)
-
-    def rows(self, start: Value, stop: Value) -> "_Box":
-        return self._replace(y_start=start, y_stop=stop)
-
-
-class _Extent(NamedTuple):
-    """What is known of a box at compile time."""
-
-    columns: int | None  # at most; None in a run of fused cubes
-    multiple: int  # divides the number of columns
-    align: int  # divides the first column
-    rows: int  # divides the number of rows
-
-
 class _Version(NamedTuple):
     body: Region  # takes x and y
     gang: Gang
@@ -92,12 +53,12 @@ class _Plan(NamedTuple):
     preamble: Region  # yields the guard of the fast one
     fast: _Version
     general: _Version
-    extent: _Extent
+    extent: Extent
     bounds: tuple[int, ...]
 
 
-def form_gangs(kernel: Kernel, lanes: int, fused: bool, team: bool) -> Kernel:
-    former = _GangFormer(kernel, lanes, fused, TeamShare.of(kernel) if team else None)
+def form_gangs(kernel: Kernel, lanes: int, *, fused: bool, team: bool) -> Kernel:
+    former = _GangFormer(kernel, lanes, fused=fused, team=team)
     former.inline(kernel.body)
     return remove_dead_code(replace(kernel, body=former.build.current))
 
@@ -122,23 +83,19 @@ def _number(value: int) -> Constant:
 
 
 class _GangFormer(Rewriter):
-    def __init__(self, kernel: Kernel, lanes: int, fused: bool, share: TeamShare | None) -> None:
+    def __init__(self, kernel: Kernel, lanes: int, *, fused: bool, team: bool) -> None:
         super().__init__(FoldingBuilder())
-        self.kernel, self.lanes, self.fused, self.share = kernel, lanes, fused, share
+        self.kernel, self.lanes, self.fused = kernel, lanes, fused
+        self.boxes = Boxes(self.build, kernel, fused=fused, team=team)
         self.ranges = ranges(kernel)
         self.width = 1  # of the gang whose region is being copied
-        if share:
-            build = self.build
-            rank, size = build("team_rank"), build("team_size")
-            firsts = [build("trunc_div", build("mul", at, share.parts), size) for at in (rank, build("add", rank, 1))]
-            self.own = [build("mul", first, share.granule) for first in firsts]  # start and stop
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction.op == "gang_width":
             return [_number(self.width)]
         if instruction.op != "each_unit":
             return self.copy(instruction, operands)
-        box, extent = self.box_of(instruction, operands)
+        box, extent = self.boxes.of(instruction, operands)
         lowest, highest = instruction.attributes["bounds"][4:]
 
         def layer(z: Value) -> None:
@@ -151,34 +108,7 @@ class _GangFormer(Rewriter):
             self.build.for_(box.z, _number(highest + 1), _number(1), (), layer)
         return ()
 
-    def box_of(self, units: Instruction, stretch: list[Value]) -> tuple[_Box, _Extent]:
-        """The lowest layer of the units that this thread runs."""
-        x_start, x_last, y_start, y_last, z, _ = units.attributes["bounds"]
-        x_stop, y_stop = x_last + 1, y_last + 1
-        box = _Box(*map(_number, (x_start, x_stop, y_start, y_stop, z)))
-        extent = _Extent(x_stop - x_start, x_stop - x_start, x_start, y_stop - y_start)
-        if stretch:
-            return box.columns(*stretch), _Extent(None, 1, 1, extent.rows)
-        if self.fused:
-            width = self.kernel.cube_dim[0]
-            return box.columns(self.build("run_start"), self.build("run_stop")), _Extent(
-                None, width, width, extent.rows
-            )
-        if self.share is None:
-            return box, extent
-        granule = self.share.granule
-        if self.share.axis == 1:
-            rows = math.gcd(y_start, y_stop, granule)
-            return box.rows(*self.own_part(box.y_start, box.y_stop)), extent._replace(rows=rows)
-        columns, multiple = min(x_stop - x_start, granule), math.gcd(x_start, x_stop, granule)
-        extent = _Extent(columns, multiple, math.gcd(x_start, granule), extent.rows)
-        return box.columns(*self.own_part(box.x_start, box.x_stop)), extent
-
-    def own_part(self, start: Value, stop: Value) -> tuple[Value, Value]:
-        start = self.build("max", start, self.own[0])
-        return start, self.build("max", start, self.build("min", stop, self.own[1]))
-
-    def cover(self, units: Instruction, box: _Box, extent: _Extent) -> None:
+    def cover(self, units: Instruction, box: Box, extent: Extent) -> None:
         (region,), bounds = units.regions, units.attributes["bounds"][:4]
         general = Region(region.arguments[:2], region.body)
         if "general" in units.attributes:
@@ -197,7 +127,7 @@ class _GangFormer(Rewriter):
         else:
             self.cover_box(plan, box)
 
-    def fast_version(self, body: Region, general: Region, extent: _Extent) -> tuple[_Version, Gang]:
+    def fast_version(self, body: Region, general: Region, extent: Extent) -> tuple[_Version, Gang]:
         """With the gang that suits the general version."""
         scalar = extent.columns == 1 or best_left_scalar(body, self.lanes)
         if uses_planes(body):
@@ -215,7 +145,7 @@ class _GangFormer(Rewriter):
             narrow = Gang(min(wide.width, general_width(general, self.lanes)))
         return _Version(unroll_runs(body, wide.width), wide), narrow
 
-    def cover_box(self, plan: _Plan, box: _Box) -> None:
+    def cover_box(self, plan: _Plan, box: Box) -> None:
         """Tests the guard once, for as many wide gangs as fit."""
         build, start, stop, step, extent = self.build, box.x_start, box.x_stop, plan.fast.gang.step, plan.extent
         if extent.columns is not None and (extent.columns < step or _runs_once(plan)):
@@ -232,7 +162,8 @@ class _GangFormer(Rewriter):
         if guard != TRUE or stop != box.x_stop:
             self.run_general(plan, box.columns(build("select", guard, stop, start), box.x_stop))
 
-    def cover_rows(self, plan: _Plan, box: _Box) -> None:
+    def cover_rows(self, plan: _Plan, box: Box) -> None:
+        """For a plan whose guard takes one row at a time."""
         build, (body, narrow) = self.build, plan.general
         columns = build("sub", box.x_stop, box.x_start)
 
@@ -251,7 +182,7 @@ class _GangFormer(Rewriter):
         else:
             long_rows()
 
-    def for_bands(self, box: _Box, height: int, run: Callable[..., Sequence[Value] | None], *carried: Value) -> None:
+    def for_bands(self, box: Box, height: int, run: Callable[..., Sequence[Value] | None], *carried: Value) -> None:
         """Calls `run` with each band of `height` rows, and with what it gave for the band before."""
 
         def band(y: Value, *values: Value) -> Sequence[Value] | None:
@@ -259,7 +190,7 @@ class _GangFormer(Rewriter):
 
         self.build.for_(box.y_start, box.y_stop, _number(height), carried, band)
 
-    def cover_spans(self, plan: _Plan, box: _Box, expected: Span | None = None) -> Span:
+    def cover_spans(self, plan: _Plan, box: Box, expected: Span | None = None) -> Span:
         narrow = plan.general.gang.width
         plan = plan._replace(extent=plan.extent._replace(align=math.gcd(plan.extent.align, narrow)))
         walker = Walker(
@@ -272,11 +203,11 @@ class _GangFormer(Rewriter):
         )
         return walker.walk(box.x_start, box.x_stop, expected)
 
-    def guard(self, plan: _Plan, box: _Box) -> Value:
+    def guard(self, plan: _Plan, box: Box) -> Value:
         last_x, last_y = self.build("sub", box.x_stop, 1), self.build("sub", box.y_stop, 1)
         return self.inline(plan.preamble, [box.x_start, last_x, box.y_start, last_y, box.z])[0]
 
-    def run_fast(self, plan: _Plan, box: _Box) -> None:
+    def run_fast(self, plan: _Plan, box: Box) -> None:
         body, condition = _unswitch(plan.fast.body)
         if condition:
             inner = plan._replace(fast=plan.fast._replace(body=body))
@@ -284,10 +215,10 @@ class _GangFormer(Rewriter):
         else:
             self.add_gangs(plan.fast, box, plan.extent._replace(multiple=plan.fast.gang.width), plan.bounds, cold=False)
 
-    def run_general(self, plan: _Plan, box: _Box, cold: bool = True) -> None:
+    def run_general(self, plan: _Plan, box: Box, cold: bool = True) -> None:
         self.add_gangs(plan.general, box, plan.extent, plan.bounds, cold=cold)
 
-    def add_gangs(self, version: _Version, box: _Box, extent: _Extent, bounds: tuple[int, ...], *, cold: bool) -> None:
+    def add_gangs(self, version: _Version, box: Box, extent: Extent, bounds: tuple[int, ...], *, cold: bool) -> None:
         body, gang = version
         self.width = gang.width
         body = jam_rows(repeat_along_x(body, gang.width, gang.copies), gang.rows)

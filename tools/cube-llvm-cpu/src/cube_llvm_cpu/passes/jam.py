@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cube_ir.builder import Builder
 from cube_ir.ir import Instruction, Region, Value
 from cube_ir.rewrite import Rewriter
-from cube_lower.structure import controls
+from cube_lower.structure import carried, controls
 from cube_lower.uniformity import dependents
 
 
@@ -48,6 +48,7 @@ class _Jam:
         return [row.values.get(value, value) for value, count in pairs for row in self.rows[:count]]
 
     def bind(self, olds: Sequence[Value], copies: Sequence[int], news: Sequence[Value]) -> None:
+        """The opposite of `spread`: hands each row its own new value, or the one that they share."""
         start = 0
         for old, count in zip(olds, copies, strict=True):
             for row in self.rows:
@@ -69,9 +70,10 @@ class _Jam:
                 self.bind(each.results, [1] * len(each.results), self.rows[0].lookup(each.results))
 
     def jam_control(self, instruction: Instruction) -> None:
+        """A branch or loop that all rows take alike. A slot that differs by row becomes one for each."""
         results, looping = instruction.results, instruction.op != "if"
-        carried = instruction.regions[0].arguments[instruction.op == "for" :] if looping else results
-        copies = [1 if self.by_row.isdisjoint(pair) else len(self.rows) for pair in zip(results, carried, strict=True)]
+        slots = zip(results, carried(instruction) if looping else results, strict=True)
+        copies = [1 if self.by_row.isdisjoint(slot) else len(self.rows) for slot in slots]
 
         def with_fixed(values: Sequence[Value]) -> list[int]:
             return [1] * (len(values) - len(copies)) + copies if looping else [1] * len(values)

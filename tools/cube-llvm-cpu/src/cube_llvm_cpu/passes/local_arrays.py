@@ -27,7 +27,7 @@ class _Placer(Rewriter):
         super().__init__()
         self.kernel = kernel
         self.arrays = {each.result: each for each in kernel.body.body if each.op == "local"}
-        self.reinterpreted: set[Value] = set()
+        self.reinterpreted: set[Value] = set()  # accessed as a type of another size
         users: defaultdict[Value, set[Instruction]] = defaultdict(set)
         for region in kernel.body.walk():
             for access in region.regions[0].walk() if region.op == "each_unit" else ():

@@ -3,7 +3,8 @@
     each_unit: points[i * stride + 1]    ==>    if stride == 3: each_unit: points[i * 3 + 1]
                                                 else:           each_unit: points[i * stride + 1]
 
-With a constant stride, a gang reads whole hardware vectors instead of one row for each lane.
+With a constant stride, a gang reads whole hardware vectors instead of one row for each lane. That holds under a mask
+and for any choice of fields. Where no type gives the stride, `emit/packed.py` tests it at each access instead.
 """
 
 from collections.abc import Sequence

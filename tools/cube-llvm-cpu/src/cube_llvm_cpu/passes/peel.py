@@ -37,7 +37,7 @@ class _Peeler(Simplifier):
         (body,), build = instruction.regions, self.build
         starts, (stop, _), (step, _) = self.ranges.at(instruction)[:3]
         fewest, most = sorted(range_length(start, stop, step) for start in starts)
-        written_out = fewest if most <= _MOST_COPIES else 0
+        written_out = fewest if most <= _MOST_COPIES else 0  # of the trips that every unit makes; else they stay a loop
         copies = self.copies * (max(written_out, 1) + most - fewest)
         small = most - fewest < _MOST_COPIES and copies * sum(1 for _ in body.walk()) <= _MOST_INSTRUCTIONS
         if not small or step < 0 or max(map(abs, (*starts, stop, step))) > operands[0].scalar.highest // 8:

@@ -19,7 +19,7 @@ from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64, Buffer
 from cube_llvm_cpu.passes.positions import uses_planes
 from cube_llvm_cpu.passes.trim import Trimmer
-from cube_lower.structure import exits, holders
+from cube_lower.structure import carried, exits, holders
 from cube_lower.uniformity import differs_by_unit, varying
 
 #: The most instructions worth repeating to save a trip through memory. An index gets more room than a
@@ -61,7 +61,7 @@ class _UnitRegion(Rewriter):
         self.body = self.build.current
         self.body.arguments = [Value(I64, name) for name in "xyz"]
         self.unit = flat_unit(self.build, self.body.arguments, cube_dim)
-        self.only_pure = True
+        self.only_pure = True  # so far: then a uniform load or check may run ahead of the region
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction.op in ("unit_pos", "grid_x"):
@@ -80,14 +80,14 @@ class _Splitter(Rewriter):
         self.kernel = kernel
         self.varying = varying(kernel.body, lambda each: each.op == "grid_x" or differs_by_unit(each))
         self.once = holders(kernel.body, lambda each: each.op == "sync_cube" or "once_a_cube" in each.attributes)
-        fused = any(each.op == "grid_x" for each in kernel.body.walk())
+        self.fused = any(each.op == "grid_x" for each in kernel.body.walk())
         x, y, z = kernel.cube_dim
-        self.whole = (0, (ADDRESS_BOUND[kernel.address_width] if fused else x) - 1, 0, y - 1, 0, z - 1)
+        self.whole = (0, (ADDRESS_BOUND[kernel.address_width] if self.fused else x) - 1, 0, y - 1, 0, z - 1)
         self.trimmer = Trimmer(kernel.cube_dim)
         self.allocations = Builder()
         self.open: _UnitRegion | None = None
-        self.regions = 0
-        self.home: dict[Value, _UnitRegion] = {}
+        self.regions = 0  # opened so far
+        self.home: dict[Value, _UnitRegion] = {}  # the region that computes a value
         self.kept: dict[Value, Value] = {}  # the array or slot that holds a value
         self.last_read: dict[Value, int] = {}  # by array, the number of the last region to load from it
         self.costs: dict[Value, int] = {}
@@ -146,7 +146,7 @@ class _Splitter(Rewriter):
         if branch.results or branch.regions[1].body or uses_planes(branch.regions[0]):
             return False
         trimmed = self.trimmer.trim(branch.operands[0])
-        if trimmed is None or self.whole[1] >= self.kernel.cube_dim[0] or trimmed.units * 2 > self.kernel.units:
+        if trimmed is None or self.fused or trimmed.units * 2 > self.kernel.units:
             return False
         self.close()
         self.region_for((), trimmed.bounds).values.update(dict.fromkeys(trimmed.settled, TRUE))
@@ -220,8 +220,7 @@ class _Splitter(Rewriter):
             return
         results = instruction.results
         fixed = len(instruction.operands) - (0 if instruction.op == "if" else len(results))
-        carried = results if instruction.op == "if" else instruction.regions[0].arguments[fixed and 1 :]
-        for result, argument in zip(results, carried, strict=True):
+        for result, argument in zip(results, results if instruction.op == "if" else carried(instruction), strict=True):
             if result in self.varying or argument in self.varying:
                 self.varying.update((result, argument))
                 self.kept[result] = self.kept[argument] = self.new_array(result)
@@ -263,6 +262,6 @@ class _Splitter(Rewriter):
         leaving = self.uniform(condition)
         pairs = list(zip(targets, sources, strict=True))
         staying = [self.uniform(source) for target, source in pairs if target not in self.kept]
-        stored = [pair for pair in pairs if pair[0] in self.kept]
-        self.build.if_(leaving, lambda: self.assign([pair[0] for pair in stored], [pair[1] for pair in stored]))
+        stored = {target: source for target, source in pairs if target in self.kept}
+        self.build.if_(leaving, lambda: self.assign([*stored], [*stored.values()]))
         self.build.effect("break_if", leaving, *staying)

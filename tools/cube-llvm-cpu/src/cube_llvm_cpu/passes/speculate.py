@@ -10,7 +10,7 @@ nothing, and no index is out of bounds. The guard asks exactly that, once for th
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Region, Value, constant
 from cube_ir.ops import OPS
@@ -35,6 +35,15 @@ class Speculation(NamedTuple):
     body: Region  # takes x and y, and uses values of the preamble
 
 
+class _Family(NamedTuple):
+    """Ends of indices that differ only by a constant, and face the same limit."""
+
+    path: Value | None
+    extent: Value | None  # None for the low ends
+    terms: frozenset[tuple[Value, int]]
+    nearest: int  # multiple of 2**32 to the constant: ends farther apart might wrap
+
+
 def speculate(region: Region, ranges: Ranges, one_row: bool = False) -> Speculation:
     """With `one_row`, the box must be one unit high."""
     speculator = _Speculator(region, ranges, one_row)
@@ -49,7 +58,7 @@ class _Speculator(Rewriter):
     def __init__(self, region: Region, ranges: Ranges, one_row: bool) -> None:
         super().__init__()
         self.ranges = ranges
-        self.ahead = FoldingBuilder()
+        self.ahead = FoldingBuilder()  # of the preamble
         self.arithmetic = Arithmetic(self.ahead, ranges)
         self.x, self.y, z = region.arguments
         box = self.ahead.current.arguments = [Value(I64) for _ in range(5)]
@@ -66,7 +75,7 @@ class _Speculator(Rewriter):
             del self.intervals[self.y]
         self.guards: dict[Value, None] = {}
         self.linear = Linear()
-        self.outermost: dict[tuple[Any, ...], tuple[int, Value]] = {}
+        self.outermost: dict[_Family, tuple[int, Value]] = {}  # how far out it lies, and the end
         self.path: Value | None = TRUE  # when the code being copied runs, if the preamble can tell
 
     def interval(self, old: Value) -> Interval | None:
@@ -172,7 +181,7 @@ class _Speculator(Rewriter):
     def require_end(self, end: Value, extent: Value | None) -> None:
         """That it is below `extent`, or else not negative. Of a stencil's ends, only the outermost is tested."""
         terms, offset = self.linear.of(end)
-        key = self.path, extent, frozenset(terms.items()), offset + 2**31 >> 32
+        key = _Family(self.path, extent, frozenset(terms.items()), offset + 2**31 >> 32)
         outwards = offset if extent else -offset
         if key not in self.outermost or outwards > self.outermost[key][0]:
             self.outermost[key] = outwards, end
@@ -184,7 +193,7 @@ class _Speculator(Rewriter):
         return reduce(lambda a, b: self.ahead("and", a, b), [TRUE, *self.guards])
 
     def compare(self, instruction: Instruction, operands: list[Value]) -> Value | None:
-        if self.is_local(*instruction.operands) if operands[0].scalar.is_integer else True:
+        if not operands[0].scalar.is_integer or self.is_local(*instruction.operands):
             return None
         if not (pair := self.intervals_of(instruction.operands)):
             return None
@@ -308,6 +317,7 @@ class _Speculator(Rewriter):
             length, pace = arithmetic.subtract(stop, start), arithmetic.within(step, 1, 2**60)
         if step.least < 0 < step.most and self.x not in start.slopes:
             return self.copy(loop, operands)
+        # Units of one gang take nearly as many steps only if the length follows the position and the steps are long.
         if length is None or not (
             length.is_point or (length.slopes.keys() <= {self.x, self.y} and pace.most >= _LONG_PERIOD)
         ):
@@ -320,7 +330,7 @@ class _Speculator(Rewriter):
 
         zero = constant(I64, 0)
         fewest, count = (arithmetic.trips(zero, end, pace.low) for end in (length.low, length.high))
-        ragged = not length.is_point and not exits(loop)
+        ragged = not length.is_point and not exits(loop)  # the trips that all units make, then the rest under a mask
         if ragged:
             fewest, count = (self.ahead("max", each, 0) for each in (fewest, count))
         common = fewest if ragged else count

@@ -16,7 +16,8 @@ WIDEST_GANG = 64
 
 #: Independent vector operations that it takes to keep a core's arithmetic units busy.
 _CHAINS = 8
-_SHORT_REGION = 80
+_GATHER = 8  # the vector operations that it takes to pay for taking a gang's lanes apart once
+_SHORT_REGION = 80  # instructions
 
 
 class Gang(NamedTuple):
@@ -59,14 +60,14 @@ def best_left_scalar(region: Region, lanes: int) -> bool:
     loops = [each for each in region.walk() if each.op == "for"]
     atomics = [each for each in region.walk() if each.op == "atomic"]
     shapes = probe(region, lanes) if loops or atomics else Shapes()
-    if 8 * sum(shapes.of_index(each.operands[1]).is_scattered for each in atomics) > _vector_work(region, shapes):
+    if _GATHER * sum(shapes.of_index(each.operands[1]).is_scattered for each in atomics) > _vector_work(region, shapes):
         return True
     for loop in loops:
         (body,) = loop.regions
         if all(shapes.of(bound).is_scattered for bound in loop.operands[:2]):
             following = dependents(body, body.arguments[:1])
             streams = sum(access.operands[1] in following for access in accesses(body))
-            if 8 * streams > _vector_work(body, shapes):
+            if _GATHER * streams > _vector_work(body, shapes):
                 return True
     return False
 
@@ -90,7 +91,8 @@ def choose_gang(region: Region, lanes: int, columns: int | None, rows: int) -> G
         chained = any(_chases(loop, shapes) for loop in loops)
         vectors = min(vectors, 2) if chained else 1
     sharing = bool(loops) and not scattered and _rows_can_share(region, loops, shapes)
-    width = _fit(min(lanes * min(vectors, 2 if sharing and rows % 4 == 0 else 4), WIDEST_GANG), lanes, columns)
+    most_vectors = 2 if sharing and rows % 4 == 0 else 4  # further rows then make up the chains
+    width = _fit(min(lanes * min(vectors, most_vectors), WIDEST_GANG), lanes, columns)
     together = floor_power_of_two(vectors * lanes // max(width, lanes)) if sharing else 1
     if scattered and _rows_can_share(region, loops, shapes):
         together = run_length(region, shapes, region.arguments[1])
