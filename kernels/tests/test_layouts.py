@@ -2,6 +2,7 @@
 
 import os
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -57,6 +58,18 @@ def test_a_copy_is_split_to_fit_a_gpus_grid(monkeypatch, order):
     x = np.arange(5 * 71 * 150, dtype=np.float32).reshape(5, 71, 150)[:, 1:, 1:].transpose(order)
     with cube.device("sim"):
         np.testing.assert_array_equal(ck.contiguous(x), x)
+
+
+@pytest.mark.parametrize("name", ["sum", "softmax"])
+def test_strided_arrays_are_not_copied(draw, name):
+    function, memory = getattr(ck, name), draw((30, 50, 300))
+    for x in memory.T, memory[:, :20]:
+        function(x, 1)  # compiles
+        tracemalloc.start()
+        result = function(x, 1)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak < result.nbytes + x.nbytes // 4
 
 
 @pytest.mark.parametrize("name", ["softmax", "layer_norm", "sort", "cumsum"])

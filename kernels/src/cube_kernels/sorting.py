@@ -67,12 +67,6 @@ def _read(line: Any, i: Any, descending: Any) -> Any:
 
 
 @cube.func
-def _write(line: Any, i: Any, key: Any, descending: Any) -> Any:
-    if i < len(line):
-        line[i] = _from_key(key, line.dtype, descending)
-
-
-@cube.func
 def _step(keys: Any, flip: Any) -> Any:
     """Compares each of a plane's keys with the one at its place ^ `flip`. A unit's keys are `_LANES` places apart."""
     top, result = cube.comptime(1 << flip.bit_length() - 1), []
@@ -101,11 +95,12 @@ def _pair(at: Any, stride: Any, mirrored: Any) -> Any:
 
 @cube.func
 def _shared_step(tile: Any, stride: Any, mirrored: Any) -> Any:
-    for first in range(_plane_start(_LANES), len(tile) // 2, cube.CUBE_DIM):
+    for first in range(_plane_start(_LANES), (len(tile) + stride) // 2, cube.CUBE_DIM):
         low, high = _pair(first, stride, mirrored)
-        low, high = low + _lane(), high - _lane() if mirrored else high + _lane()
-        a, b = tile[low], tile[high]
-        tile[low], tile[high] = min(a, b), max(a, b)
+        if high < len(tile):
+            low, high = low + _lane(), high - _lane() if mirrored else high + _lane()
+            a, b = tile[low], tile[high]
+            tile[low], tile[high] = min(a, b), max(a, b)
     cube.sync_cube()
 
 
@@ -149,15 +144,15 @@ def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], des
     size = room if size is None else size
     y = _line(out, index, team)[part * size :]
     memory = cube.shared(cube.comptime(_key_type(out.dtype)), room)
-    tile = memory[:size]
+    tile = memory[: min(size, ceil_div(len(y), _GROUP) * _GROUP)] if room > _GROUP else memory
     if x is None:
-        for first in range(0, size, cube.CUBE_DIM):
-            tile[first + cube.UNIT_POS] = _read(y, first + cube.UNIT_POS, descending)
+        for first in range(0, len(tile), cube.CUBE_DIM):
+            memory[first + cube.UNIT_POS] = _read(y, first + cube.UNIT_POS, descending)
         cube.sync_cube()
         _finish_merge(tile, size // 2)
     else:
         line, own = _line(x, index, team)[part * size :], min(room // _LANES, _OWN)
-        for first in range(_plane_start(_GROUP), size, cube.CUBE_DIM * _OWN):
+        for first in range(_plane_start(_GROUP), len(tile), cube.CUBE_DIM * _OWN):
             keys = [_read(line, first + j * _LANES + _lane(), descending) for j in range(own)]
             keys = _steps(keys, cube.comptime(_flips(own * _LANES)))
             for j in cube.unroll(range(own)):
@@ -165,12 +160,13 @@ def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], des
         cube.sync_cube()
         if room > _GROUP:
             run = _GROUP
-            while run < size:
+            while run < len(tile):
                 _shared_step(tile, run, True)
                 _finish_merge(tile, run // 2)
                 run *= 2
-    for first in range(0, size, cube.CUBE_DIM):
-        _write(y, first + cube.UNIT_POS, tile[first + cube.UNIT_POS], descending)
+    for first in range(0, len(tile), cube.CUBE_DIM):
+        if (i := first + cube.UNIT_POS) < len(y):
+            y[i] = _from_key(memory[i], out.dtype, descending)
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
