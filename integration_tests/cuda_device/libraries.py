@@ -56,6 +56,7 @@ class CupyArray(InterfaceArray):
     """The attributes of `cupy.ndarray` that Cube reads. CuPy itself cannot run without a real driver."""
 
     dtype = property(lambda self: self.values.dtype)
+    itemsize = property(lambda self: self.values.itemsize)
     shape = property(lambda self: self.values.shape)
     strides = property(lambda self: self.values.strides)
     data = property(lambda self: types.SimpleNamespace(ptr=self.address, device_id=self.gpu))
