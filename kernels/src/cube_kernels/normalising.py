@@ -7,9 +7,10 @@ import cube
 from cube import Const, Tensor, f32
 from cube_kernels.arrays import FLOATS, Description, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.lines import Team, axis_of, line_for_line
+from cube_kernels.lines import axis_of, line_for_line
 from cube_kernels.operands import operand
 from cube_kernels.plans import Plan, kept
+from cube_kernels.teams import Team
 
 
 @cube.func

@@ -7,9 +7,10 @@ import cube
 from cube import Const, Tensor, f32, i32, i64
 from cube_kernels.arrays import FLOATS, NUMBERS, Description, Shape, checked_axis, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.lines import Lines, Team, lines_along, lines_in_groups
+from cube_kernels.lines import Lines, lines_along, lines_in_groups
 from cube_kernels.operands import Axes, Operand, operand, viewing
 from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.teams import Team
 
 Axis = int | tuple[int, ...] | list[int] | None
 

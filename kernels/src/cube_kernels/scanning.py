@@ -7,10 +7,11 @@ import cube
 from cube import Const, Tensor, f32, i64
 from cube_kernels.arrays import FLOATS, NUMBERS, Description, describe, wide
 from cube_kernels.collective import add
-from cube_kernels.lines import Lines, Team, axis_of, line_for_line
+from cube_kernels.lines import Lines, axis_of, line_for_line
 from cube_kernels.operands import Operand, operand, viewing
 from cube_kernels.plans import Plan, kept
 from cube_kernels.reductions import part_totals
+from cube_kernels.teams import Team
 
 
 @cube.func
