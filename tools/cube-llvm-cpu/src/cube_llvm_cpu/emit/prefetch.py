@@ -33,20 +33,22 @@ def _fetch(code: Function, pointer: Register, low: int, high: int, level: int) -
 class Forecast:
     """Fetches a fragment's next tile while the current one is multiplied.
 
-    A load's next window is taken to lie as far on as its last step took it. A wrong guess costs only bandwidth. The
-    requests are spread over the multiply's trips: issued at once, they would stall as long as the loads themselves.
-    The state is in stack slots, as the load need not have run before the multiply.
+    The next window of a load or a store is taken to lie as far on as its last step took it. A wrong guess costs only
+    bandwidth. The requests are spread over the multiply's trips: issued at once, they would stall as long as the loads
+    themselves. The state is in stack slots, as the load need not have run before the multiply.
     """
 
-    def __init__(self, code: Function, start: Register, pitch: Register, rows: Register, most_rows: int,
-                 row_bytes: int) -> None:  # fmt: skip
-        self._code, self._piece = code, min(row_bytes, _PIECE)
+    def __init__(self, code: Function, most_rows: int, row_bytes: int, of_store: bool = False) -> None:
+        self._code, self._piece, self.of_store = code, min(row_bytes, _PIECE), of_store
         self._per_row = -(-row_bytes // self._piece)
         self._most_pieces = most_rows * self._per_row
-        previous, self._next, self._jump, self._left = (_zeroed(code) for _ in range(4))
-        address = code.convert("ptrtoint", start, "i64")
-        self._next.set(code.binary("add", address, code.binary("sub", address, previous.get())))
-        previous.set(address)
+        self._previous, self._next, self._jump, self._left = (_zeroed(code) for _ in range(4))
+
+    def follow(self, start: Register, pitch: Register, rows: Register) -> None:
+        """Tells it of a window that is being read or written."""
+        code, address = self._code, self._code.convert("ptrtoint", start, "i64")
+        self._next.set(code.binary("add", address, code.binary("sub", address, self._previous.get())))
+        self._previous.set(address)
         self._jump.set(code.binary("sub", pitch, (self._per_row - 1) * self._piece))  # from the last piece of a row
         self._left.set(code.binary("mul", rows, self._per_row))
 

@@ -25,6 +25,7 @@ from cube_llvm_cpu.emit.tiles import (
     expect_next,
     extents_of,
     first_lanes,
+    take_forecasts,
     tile_of,
 )
 
@@ -53,8 +54,8 @@ def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
     tallest = _heights(gang.machine, tile.size, widths[0])[0]
     patches_down = max(m // tallest - 1, 1)  # an underestimate, as the window may be shorter than the fragment
     trips = patches_down * n // (widths[0] * BLOCK) * k * operands[0].scalar.size // a.size
-    patches = _Patches(code, a, b, None if attributes["from_zero"] else tile, result, depth, gang.forecasts[-2:], trips)
-    gang.forecasts.clear()
+    forecasts = take_forecasts(gang, m, n * tile.size)
+    patches = _Patches(code, a, b, None if attributes["from_zero"] else tile, result, depth, forecasts, trips)
 
     def strip(run: Register, width: int) -> None:
         col = code.binary("mul", run, BLOCK)
@@ -62,7 +63,9 @@ def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
         emit = partial(patches.emit, col, width, first_lanes(code, last) if gang.machine.has_masks else None)
         _cover(code, rows, _heights(gang.machine, tile.size, width), emit)
 
+    _free_registers(gang)
     _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), widths, strip)
+    _free_registers(gang)
     if stored_to:
         with code.when(code.negate(straight)):
             Copier(gang, stores=True).copy(array, tile, room, n)
@@ -109,6 +112,13 @@ def _either(condition: Register, first: Matrix, second: Matrix) -> Matrix:
 def _registers(machine: Machine, size: int) -> tuple[int, int]:
     """How many vector registers there are, and how many a run takes."""
     return 16 if machine.features.isdisjoint(("avx512f", "neon")) else 32, BLOCK * size // (4 * machine.lanes)
+
+
+def _free_registers(gang: Gang) -> None:
+    """Or LLVM may keep vectors of the code around in registers, and spill a patch's sums."""
+    if gang.machine.has_masks:
+        clobbered = ",".join(f"~{{zmm{number}}}" for number in range(32))
+        gang.code.do(f'call void asm sideeffect "", "{clobbered}"()')
 
 
 def _widest(machine: Machine, size: int) -> int:

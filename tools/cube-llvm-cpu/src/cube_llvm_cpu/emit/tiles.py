@@ -41,15 +41,19 @@ class Matrix:
         """In a tile, `col` must start a panel."""
         return replace(self, base=self.at(row, col))
 
-    def read(self, pointer: Register, lanes: int = 0) -> Register:
-        return self.code.load(Register(self.element, lanes, ""), pointer, self.size)
-
-    def read_some(self, pointer: Register, mask: Register) -> Register:
-        zeros, aligned = literal(self.element, 0, BLOCK), pointer._replace(element=f"ptr align {self.size}")
+    def read(self, pointer: Register, lanes: int = 0, mask: Register | None = None) -> Register:
+        """A tile has room for whole runs, so it ignores masks."""
+        zeros = literal(self.element, 0, lanes)
+        if mask is None or self.panel:
+            return self.code.load(zeros, pointer, self.size)
+        aligned = pointer._replace(element=f"ptr align {self.size}")
         return self.code.intrinsic("masked.load", aligned, mask, zeros, like=zeros)
 
-    def write(self, value: Register, pointer: Register) -> None:
-        self.code.store(value, pointer, self.size)
+    def write(self, value: Register, pointer: Register, mask: Register | None = None) -> None:
+        if mask is None or self.panel:
+            self.code.store(value, pointer, self.size)
+        else:
+            self.code.do(f"call void @llvm.masked.store({value}, ptr align {self.size} {pointer.name}, {mask})")
 
 
 def _first_lane(gang: Gang, value: Value) -> Register:
@@ -81,11 +85,18 @@ def expect_next(gang: Gang, window: Sequence[Value], rows: int, cols: int) -> No
     if window[0].buffer.space != "global":
         return
     array, (height, width) = array_of(gang, window), extents_of(gang, window, rows, cols)
-    stride, lines, shape = (
-        (array.down, height, (rows, cols)) if array.across == i64(1) else (array.across, width, (cols, rows))
-    )
-    pitch = gang.code.binary("mul", stride, array.size)
-    gang.forecasts.append(Forecast(gang.code, array.base, pitch, lines, shape[0], shape[1] * array.size))
+    by_rows = array.across == i64(1)  # if that is not known, its columns are probably adjacent
+    stride, lines, most, length = (array.down, height, rows, cols) if by_rows else (array.across, width, cols, rows)
+    gang.forecasts.append(Forecast(gang.code, most, length * array.size))
+    gang.forecasts[-1].follow(array.base, gang.code.binary("mul", stride, array.size), lines)
+
+
+def take_forecasts(gang: Gang, rows: int, row_bytes: int) -> list[Forecast]:
+    """What a multiply with a result of that size prefetches: for the last two loads, and for the kernel's stores."""
+    stores = [each for each in gang.forecasts if each.of_store] or [Forecast(gang.code, rows, row_bytes, of_store=True)]
+    loads = [each for each in gang.forecasts if not each.of_store]
+    gang.forecasts = stores
+    return loads[-2:] + stores
 
 
 def first_lanes(code: Function, count: Register) -> Register:
@@ -103,10 +114,14 @@ def emit_tile_copy(gang: Gang, instruction: Instruction) -> None:
     *window, array, plane = instruction.operands
     rows, cols, stores = (instruction.attributes[name] for name in ("rows", "cols", "stores"))
     tile, extents = tile_of(gang, array, plane, rows, cols), extents_of(gang, window, rows, cols)
+    outside = array_of(gang, window)
     if not stores:
         expect_next(gang, window, rows, cols)
         clear_unless_whole(tile, extents, rows, cols)
-    Copier(gang, stores).copy(array_of(gang, window), tile, extents, cols)
+    elif window[0].buffer.space == "global" and outside.across == i64(1):
+        for forecast in (each for each in gang.forecasts if each.of_store):
+            forecast.follow(outside.base, gang.code.binary("mul", outside.down, outside.size), extents[0])
+    Copier(gang, stores).copy(outside, tile, extents, cols)
 
 
 class Copier:
@@ -167,10 +182,9 @@ class Copier:
             with code.count(i64(0), rows) as row:
                 outer, inner = array.at(row, whole), tile.at(row, whole)
                 if self.stores:
-                    values = tile.read(inner, BLOCK)
-                    code.do(f"call void @llvm.masked.store({values}, ptr align {tile.size} {outer.name}, {mask})")
+                    array.write(tile.read(inner, BLOCK), outer, mask)
                 else:
-                    tile.write(array.read_some(outer, mask), inner)
+                    tile.write(array.read(outer, BLOCK, mask), inner)
 
     def _columns(self, array: Matrix, tile: Matrix, extents: Extents) -> None:
         """Block by block. One that the array has only a part of passes through a whole one on the stack."""

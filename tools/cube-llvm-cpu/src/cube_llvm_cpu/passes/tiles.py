@@ -12,7 +12,8 @@ A kernel that reduces rows keeps all its tiles transposed. Each row then has a l
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 from cube_ir.builder import Builder
 from cube_ir.fragments import SUMS
@@ -20,6 +21,7 @@ from cube_ir.ir import Instruction, Kernel, Region, Value, constant
 from cube_ir.types import BF16, I64, Buffer, Scalar
 from cube_llvm_cpu.passes.shares import Share, Shares, Slots, count_uses, inputs, pick
 from cube_lower.dead_code import remove_dead_code
+from cube_lower.effects import may_alias
 from cube_lower.fragments.layouts import LAYOUTS, Layout, Layouts
 from cube_lower.fragments.lowering import FragmentLowerer, Window
 from cube_lower.structure import carried
@@ -31,7 +33,7 @@ def keep_fragments_in_tiles(kernel: Kernel, multiplies_bf16: bool) -> Kernel:
     return remove_dead_code(replace(kernel, body=Region([], keeper.allocations.current.body + body)))
 
 
-def _stand_ins(values: Sequence[Value]) -> list[Value]:
+def _zeros(values: Sequence[Value]) -> list[Value]:
     return [constant(value.scalar, 0) for value in values]
 
 
@@ -58,6 +60,7 @@ class _TileKeeper(FragmentLowerer):
         self.tiles: dict[Share, Value] = {}
         self.made_in: dict[Share, Region] = {}
         self.windows: dict[Share, Window] = {}  # that they were loaded from
+        self.waiting: dict[Share, tuple[list[Value], dict[str, Any]]] = {}  # multiplies, for their stores
 
     def lookup(self, values: Iterable[Value]) -> list[Value]:
         places, known = self.places, self.values
@@ -72,6 +75,10 @@ class _TileKeeper(FragmentLowerer):
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction in self.shares.carried:
             return self._carry(instruction, operands)
+        if instruction.op == "matrix_reduce_rows" and instruction.attributes["kind"] != "any":
+            if own := self._fold_panel(instruction):
+                self._check(instruction)
+                return [self._reduce_row(instruction.attributes["kind"], [own])] * len(operands)
         return super().visit(instruction, operands)
 
     # The matrix ops
@@ -82,10 +89,18 @@ class _TileKeeper(FragmentLowerer):
         if share not in self.shares.read_late or SUMS[type] is not type:  # it has to be converted first
             self._define(share, self._new_tile(type, len(share)))
             self._copy(instruction, window, self.tiles[share])
-        return _stand_ins(share)
+        return _zeros(share)
 
     def store(self, instruction: Instruction, window: Window, values: list[Value]) -> Sequence[Value]:
-        self._copy(instruction, window, self._readable(self.shares.moved_by(instruction), values[0].scalar))
+        share = self.shares.moved_by(instruction)
+        if share in self.waiting:
+            operands, attributes = self.waiting.pop(share)
+            # A patch that went straight to the array could change a factor that has yet to be read.
+            if not any(may_alias(self.kernel, window.buffer, factor) for factor in (operands[0], operands[6])):
+                self.build.append("tile_multiply", [*operands, *self._turned(window)], (), attributes)
+                return ()
+            self.build.append("tile_multiply", operands, (), attributes)
+        self._copy(instruction, window, self._readable(share, values[0].scalar))
         return ()
 
     def multiply(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
@@ -94,13 +109,41 @@ class _TileKeeper(FragmentLowerer):
         if self.transposed:
             a, b, m, n = b, a, n, m
         type = BF16 if self.multiplies_bf16 and a[0].type is BF16 else c[0].scalar
-        left, right, sums = self._factor(a, type, m, k), self._factor(b, type, k, n), self._writable(c)
+        left, right, from_zero = self._factor(a, type, m, k), self._factor(b, type, k, n), [*c] == _zeros(c)
+        sums = self._new_tile(c[0].scalar, len(c)) if from_zero else self._writable(c)
         in_tiles = left.buffer in self.lengths, right.buffer in self.lengths
         spare = self._new_tile(type, len(b)) if type is BF16 or not in_tiles[1] else sums
-        attributes = {"m": m, "n": n, "k": k, "in_tiles": in_tiles}
-        self.build.append("tile_multiply", [*left, *right, sums, spare, self._plane()], (), attributes)
+        operands = [*left, *right, sums, spare, self._plane()]
+        attributes = {"m": m, "n": n, "k": k, "in_tiles": in_tiles, "from_zero": from_zero}
+        if result in self.shares.stored_at_once:
+            self.waiting[result] = operands, attributes
+        else:
+            self.build.append("tile_multiply", operands, (), attributes)
         self._define(result, sums)
-        return _stand_ins(result)
+        return _zeros(result)
+
+    def _fold_panel(self, reduction: Instruction) -> Value | None:
+        """The unit's part of a row's reduction, by a loop, if all its terms are a run of one tile."""
+        kind, terms, places = reduction.attributes["kind"], [*reduction.operands], []
+        for term in terms:
+            if term in self.places:
+                places.append(self.places[term])
+            elif term.definition and term.definition.op == kind and self.shares.uses[term] == 1:
+                terms += term.definition.operands
+            else:
+                return None
+        tile, first, size = places[0].tile, min(place.element for place in places), self.per_block
+        if len(places) % size or set(places) != {(tile, first + at) for at in range(len(places))}:
+            return None
+
+        def trip(counter: Value, *block: Value) -> list[Value]:
+            return [self.build(kind, each, self._read(tile, first + at, counter)) for at, each in enumerate(block)]
+
+        start, stop = constant(I64, size), constant(I64, len(places))
+        block = self.build.for_(start, stop, start, [self._read(tile, first + at) for at in range(size)], trip)
+        # Through memory, or LLVM would put off the sums until their use, and meanwhile spill all that they loaded.
+        self._write(total := self._new_tile(tile.scalar, 1), [reduce(partial(self.build, kind), block)])
+        return self._read(total, 0)
 
     def _factor(self, share: Share, type: Scalar, rows: int, cols: int) -> Window:
         window = self.windows.get(share)
@@ -141,7 +184,7 @@ class _TileKeeper(FragmentLowerer):
         for slots, home in homes.items():
             self._define(pick(old.results, slots), home)
         results = dict(zip(others, kept, strict=True))
-        return [results.get(slot) or zero for slot, zero in enumerate(_stand_ins(old.results))]
+        return [results.get(slot) or zero for slot, zero in enumerate(_zeros(old.results))]
 
     def _home(self, old: Instruction, slots: Slots) -> Value:
         if old.op == "for":
