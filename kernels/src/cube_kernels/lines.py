@@ -85,7 +85,7 @@ def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in
 
 def _outruns_cache(x: Operand, along: Axes) -> bool:
     """Whether a CPU would be slow to walk down a few lines: `x` is large, or their elements share cache sets."""
-    size = x.dtype.itemsize
+    size: int = x.dtype.itemsize
     return math.prod(x.shape) * size > _CACHE_BYTES or x.strides[along[-1]] * size % _CLASHING_BYTES == 0
 
 
