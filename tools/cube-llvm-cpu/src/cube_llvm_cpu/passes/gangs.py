@@ -175,9 +175,10 @@ class _GangFormer(Rewriter):
             down = plan._replace(general=_Version(body, narrow._replace(columns_first=True)))
             self.for_bands(box, _BAND, partial(self.run_general, down))
 
+        whole_rows = plan.extent.multiple > 1  # a region that `split_rows` has cut has three versions already
         if plan.preamble.results == [TRUE]:
             self.for_bands(box, 1, partial(self.cover_box, plan))
-        elif narrow.width > 1 and plan.extent.rows % _BAND == 0 and compiles_quickly(body, self.lanes):
+        elif whole_rows and narrow.width > 1 and plan.extent.rows % _BAND == 0 and compiles_quickly(body, self.lanes):
             build.if_(build("le", columns, _SHORT_ROW * narrow.width), short_rows, long_rows)
         else:
             long_rows()

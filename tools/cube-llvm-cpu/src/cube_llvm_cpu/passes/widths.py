@@ -52,7 +52,8 @@ def compiles_quickly(region: Region, lanes: int) -> bool:
     """Whether one more version of it would hardly delay the first launch."""
     instructions = [*region.walk()]
     short = len(instructions) <= _SHORT_REGION and not any(map(is_maths, instructions))
-    return short and not scattered_accesses(region, probe(region, lanes))
+    shapes = probe(region, lanes)
+    return short and all(shapes.of_index(each.operands[1]).step in (0, 1) for each in accesses(region))
 
 
 def best_left_scalar(region: Region, lanes: int) -> bool:
