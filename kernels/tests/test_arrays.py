@@ -103,7 +103,6 @@ REFUSALS = {
     "must be a @cube.func": lambda: ck.matmul(X, X.T, epilogue=abs),
     r"'bias' has the shape \(2,\)": lambda: ck.layer_norm(X, X[0], X[:, 0]),
     "equally many features": lambda: ck.attention(X, X.T, X.T),
-    "the limit is 256 features": lambda: ck.attention(*np.ones((3, 2, 257))),
     "groups=3": lambda: ck.conv2d(IMAGE, IMAGE, groups=3),
     "larger than the padded image": lambda: ck.conv2d(IMAGE, IMAGE, dilation=2),
     "'stride' must be": lambda: ck.conv2d(IMAGE, IMAGE, stride=0),

@@ -1,5 +1,7 @@
 """matmul, attention and conv2d."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -27,6 +29,10 @@ def exact(x):
         ((50, 100), (100,)),
         ((100,), (100, 70)),
         ((100,), (100,)),
+        ((2, 3, 50), (2, 50, 140)),
+        ((2, 1, 20), (2, 20, 600)),
+        ((50, 100), (100, 6)),
+        ((70, 200), (200, 70)),
         ((3, 0), (0, 2)),
         ((0, 5), (5, 2)),
     ],
@@ -41,9 +47,14 @@ def test_matmul_of_any_strides(draw, close):
     close(ck.matmul(a, b), exact(a) @ exact(b), a, 2)
 
 
+def test_matmul_of_a_few_rows_by_a_transpose(draw, close):
+    a, b = draw((2, 3, 70)), draw((2, 9, 70)).swapaxes(1, 2)
+    close(ck.matmul(a, b), exact(a) @ exact(b), a, 2)
+
+
 @pytest.mark.parametrize("dtype", OTHER_FLOATS)
 def test_matmul_of_other_floats(draw, close, dtype):
-    a, b = draw((20, 50), dtype), draw((50, 30), dtype)
+    a, b = draw((20, 51), dtype), draw((51, 30), dtype)
     close(ck.matmul(a, b), exact(a) @ exact(b), a)
 
 
@@ -60,14 +71,20 @@ def test_epilogue(draw, close):
         ck.matmul(a, b, epilogue=biased_relu, extras=(bias[:-1], 0.5))
 
 
+@dataclass(frozen=True)
+class Line:
+    slope: float
+    offsets: tuple
+
+
 @cube.func
 def on_a_line(row, col, value, line):
-    return value * line[0] + line[1]
+    return value * line.slope + line.offsets[0]
 
 
 def test_extras_of_an_f64_product_keep_their_precision(draw, close):
     a = draw((5, 5), "float64")
-    close(ck.matmul(a, a, epilogue=on_a_line, extras=((0.1, 0.3),)), a @ a * 0.1 + 0.3, a)
+    close(ck.matmul(a, a, epilogue=on_a_line, extras=(Line(0.1, (0.3,)),)), a @ a * 0.1 + 0.3, a)
 
 
 @pytest.mark.parametrize(("dtype", "orders", "n"), [("bfloat16", "CC", 264), ("float16", "FF", 72)])
@@ -76,6 +93,12 @@ def test_matmul_that_suits_hopper(draw, close, dtype, orders, n):
     a, b, bias = draw((136, 328), dtype).copy(orders[0]), draw((328, n), dtype).copy(orders[1]), draw(n)
     expected = (exact(a) @ exact(b) + exact(bias)).relu()
     close(ck.matmul(a, b, epilogue=biased_relu, extras=(bias, 0.0)), expected, a)
+
+
+@pytest.mark.parametrize("device", ["sim"], indirect=True)
+def test_stacks_that_suit_hopper(draw, close):
+    a, b = draw((2, 1, 64, 72), "float16"), draw((2, 64, 72), "float16").swapaxes(1, 2)
+    close(ck.matmul(a, b), exact(a) @ exact(b), a)
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -93,6 +116,12 @@ def test_attention_of_other_floats(draw, close, dtype):
     close(ck.attention(q, k, v, scale=0.3), expected, q, 2)
 
 
+@pytest.mark.parametrize("features", [256, 600])
+def test_attention_of_many_features(draw, close, features):
+    q, k, v = draw((5, features)), draw((70, features)), draw((70, 8))
+    close(ck.attention(q, k, v), functional.scaled_dot_product_attention(exact(q), exact(k), exact(v)), q, 4)
+
+
 def test_attention_to_nothing_is_zero(draw):
     assert not ck.attention(draw((2, 5, 8)), draw((2, 0, 8)), draw((2, 0, 8))).any()
 
@@ -102,8 +131,10 @@ def test_attention_to_nothing_is_zero(draw):
     [
         ((2, 9, 11, 13), (70, 9, 3, 3), {"padding": 1}),
         ((2, 4, 12, 17), (6, 2, 3, 2), {"stride": (2, 3), "padding": (2, 0), "dilation": (2, 1), "groups": 2}),
-        ((2, 4, 12, 17), (12, 2, 3, 2), {"stride": (2, 3), "padding": [2, 0], "dilation": (1, 2), "groups": 2}),
+        ((2, 4, 12, 17), (20, 2, 3, 2), {"stride": (2, 3), "padding": [2, 0], "dilation": (1, 2), "groups": 2}),
         ((3, 9, 70), (3, 1, 2, 4), {"padding": "same", "groups": np.int64(3), "stride": (1,)}),
+        ((3, 15, 4, 9), (20, 15, 3, 3), {"padding": 3}),
+        ((2, 70, 8, 10), (20, 70, 1, 1), {}),
         ((0, 9, 11, 13), (70, 9, 3, 3), {"padding": 1}),
     ],
 )

@@ -27,9 +27,10 @@ def call_everything(dtype):
         ck.normal(like=rows, seed=1),
     )
     ck.dequantize(*ck.quantize(rows), dtype=dtype)
-    ck.matmul(ones(5, 17), ones(17, 9)), ck.matmul(rows, rows[0]), ck.matmul(ones(64, 64), ones(64, 256))
+    ck.matmul(ones(5, 17), ones(17, 9)), ck.matmul(rows, rows[0]), ck.matmul(rows[:, 0], rows)
+    ck.matmul(ones(2, 64, 64), ones(2, 64, 256))
     ck.attention(*ones(3, 9, 16), True), ck.attention(*ones(3, 1, 64))
-    ck.conv2d(ones(3, 9, 9), ones(8, 3, 3, 3), ones(8)), ck.conv2d(ones(3, 9, 9), ones(1, 3, 3, 3))
+    ck.conv2d(ones(3, 9, 9), ones(9, 3, 3, 3), ones(9)), ck.conv2d(ones(3, 9, 9), ones(1, 3, 3, 3))
 
 
 def library_kernels():

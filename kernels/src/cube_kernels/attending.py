@@ -1,17 +1,16 @@
 """attention. The scores of one block of keys at a time live in fragments, and a running softmax joins the blocks."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, f64, i32, matrix
-from cube_kernels.arrays import FLOATS, Shape, ceil_div, library_of, power_of_two, wide
-from cube_kernels.copying import at_flat, deliver
-from cube_kernels.tiles import GPU_UNITS, planes, staged
+from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, power_of_two, wide
+from cube_kernels.operands import Operand, operand, operand_like
+from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.tiles import GPU_UNITS, LARGEST_FRAGMENT, PLANE, matrices_at, planes, staged, tile_size
 
-_LARGEST_HEAD = 256
-_FEW_QUERIES, _UNITS = 4, 32
+_FEW_QUERIES = 4
 _LOWEST = {f32: -3e38, f64: -1e308}  # a peak starts finite, so that a score of -inf has no weight
 
 
@@ -26,8 +25,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, out: Tensor, sizes: Const[Shape], sc
     """The arrays are (..., position, feature). Each plane takes some of the cube's queries."""
     queries, keys, features, outputs = sizes
     head, block = divmod(cube.CUBE_POS, ceil_div(q.shape[-2], queries))
-    axes, real = q.ndim - 2, cube.comptime(wide(q.dtype))
-    q, k, v, out = at_flat(q, head, axes), at_flat(k, head, axes), at_flat(v, head, axes), at_flat(out, head, axes)
+    (out, q, k, v), real = matrices_at(head, out, q, k, v), cube.comptime(wide(q.dtype))
     scoring, mixing = (
         matrix.Shape(queries // planes(), keys, features),
         matrix.Shape(queries // planes(), outputs, keys),
@@ -54,18 +52,17 @@ def attend_singly(q: Tensor, k: Tensor, v: Tensor, out: Tensor, sizes: Const[Sha
                   causal: Const[bool]) -> None:  # fmt: skip
     """For so few queries that a tile would be mostly padding, as in decoding. A plane takes each query."""
     head, query = divmod(cube.CUBE_POS, q.shape[-2])
-    axes, real, unit = q.ndim - 2, cube.comptime(wide(q.dtype)), cube.UNIT_POS
-    q, k, v, out = at_flat(q, head, axes), at_flat(k, head, axes), at_flat(v, head, axes), at_flat(out, head, axes)
-    own = [real(q[query, at + unit]) * scale for at in range(0, sizes[0], _UNITS)]
-    mixed = [real(0) for _ in range(0, sizes[1], _UNITS)]
-    peak, total, shared = real(_LOWEST[real]), real(0), cube.shared(real, _UNITS)
+    (out, q, k, v), real, unit = matrices_at(head, out, q, k, v), cube.comptime(wide(q.dtype)), cube.UNIT_POS
+    own = [real(q[query, at + unit]) * scale for at in range(0, sizes[0], PLANE)]
+    mixed = [real(0) for _ in range(0, sizes[1], PLANE)]
+    peak, total, shared = real(_LOWEST[real]), real(0), cube.shared(real, PLANE)
     length = min(len(k), query + 1) if causal else len(k)
-    for start in range(0, length, _UNITS):
-        score, keys = real(-math.inf), range(min(_UNITS, length - start))
+    for start in range(0, length, PLANE):
+        score, keys = real(-math.inf), range(min(PLANE, length - start))
         for key in keys:
             part = real(0)
             for j in cube.unroll(range(len(own))):
-                part += own[j] * k[start + key, j * _UNITS + unit]
+                part += own[j] * k[start + key, j * PLANE + unit]
             score = cube.select(i32(unit) == i32(key), cube.plane_sum(part), score)
         higher = cube.fmax(peak, cube.plane_max(score))
         weight, fading = cube.exp(score - higher), cube.exp(peak - higher)
@@ -73,30 +70,40 @@ def attend_singly(q: Tensor, k: Tensor, v: Tensor, out: Tensor, sizes: Const[Sha
         shared[unit] = weight
         cube.sync_plane()
         for key in keys:
-            mixed = [mixed[j] + shared[key] * v[start + key, j * _UNITS + unit] for j in range(len(mixed))]
+            mixed = [mixed[j] + shared[key] * v[start + key, j * PLANE + unit] for j in range(len(mixed))]
         cube.sync_plane()
     for j in cube.unroll(range(len(mixed))):
-        out[query, j * _UNITS + unit] = mixed[j] * (0 if total == 0 else 1 / total)
+        out[query, j * PLANE + unit] = mixed[j] * (0 if total == 0 else 1 / total)
 
 
-@lru_cache(1024)
-def _plan(q: Shape, k: Shape, v: Shape, on_cpu: bool, itemsize: int) -> tuple[Shape, Any, Any, Shape]:
-    shapes = f"q, k and v have the shapes {tuple(q)}, {tuple(k)} and {tuple(v)}"
-    if min(len(q), len(k), len(v)) < 2 or not q[:-2] == k[:-2] == v[:-2]:
+def _tiling(queries: int, keys: int, features: int, outputs: int, q: Operand) -> Shape | None:
+    """The queries and the keys of a block. None if the queries are too few for tiles, or the features too many."""
+    most = LARGEST_FRAGMENT // max(features, outputs) // 16 * 16
+    if queries <= _FEW_QUERIES or most < (16 if q.on_cpu else 32):
+        return None
+    if q.on_cpu:
+        return tile_size(queries, most), tile_size(keys, most)
+    # A block of keys and values fits 32 KB of shared memory, unless it is the smallest.
+    return 64, min(power_of_two(12_000 // (q.dtype.itemsize * (features + outputs)), 16, 64), most)
+
+
+@kept
+def _plan(of_q: Description, of_k: Description, of_v: Description, causal: bool, scale: float | None) -> Plan:
+    q = operand(of_q, "q", FLOATS)
+    k, v = operand_like(of_k, "k", q), operand_like(of_v, "v", q)
+    shapes = f"q, k and v have the shapes {q.shape}, {k.shape} and {v.shape}"
+    if min(len(q.shape), len(k.shape), len(v.shape)) < 2 or not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
         raise ValueError(f"{shapes}, but must be (..., position, feature) with the same leading axes")
-    if q[-1] != k[-1] or k[-2] != v[-2]:
+    if q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ValueError(f"{shapes}, but q and k need equally many features, and k and v equally many positions")
-    if max(q[-1], v[-1]) > _LARGEST_HEAD:
-        raise ValueError(f"{shapes}, but the limit is {_LARGEST_HEAD} features")
-    features, outputs = (16 * max(ceil_div(size, 16), 1) for size in (q[-1], v[-1]))
-    if q[-2] <= _FEW_QUERIES:
-        return (*q[:-1], v[-1]), attend_singly, (math.prod(q[:-1]), _UNITS), (features, outputs)
-    if on_cpu:
-        queries, keys = 16 if max(features, outputs) > 128 else power_of_two(q[-2], 16, 32), power_of_two(k[-2], 32, 64)
-    else:  # a block of keys and values fits 32 KB of shared memory, unless it is the smallest
-        queries, keys = 64, power_of_two(12_000 // (itemsize * (features + outputs)), 16, 64)
-    grid = math.prod(q[:-2]) * ceil_div(q[-2], queries), 32 if on_cpu else GPU_UNITS
-    return (*q[:-1], v[-1]), attend, grid, (queries, keys, features, outputs)
+    heads, queries = math.prod(q.shape[:-2]), q.shape[-2]
+    features, outputs = (16 * max(ceil_div(each.shape[-1], 16), 1) for each in (q, v))
+    if block := _tiling(queries, k.shape[-2], features, outputs, q):
+        launch = attend[heads * ceil_div(queries, block[0]), PLANE if q.on_cpu else GPU_UNITS]
+    else:
+        launch, block = attend_singly[heads * queries, PLANE], ()
+    scale = (q.shape[-1] or 1) ** -0.5 if scale is None else scale
+    return plan(launch, [q, k, v], q.like((*q.shape[:-1], v.shape[-1])), (*block, features, outputs), scale, causal)
 
 
 def attention(q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | None = None, out: Any = None) -> Any:
@@ -104,11 +111,5 @@ def attention(q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | No
 
     If `causal`, query i sees keys 0 to i.
     """
-    library = library_of(q, "q")
-    element = library.element("q", q, FLOATS)
-    library.element("k", k, FLOATS, q)
-    library.element("v", v, FLOATS, q)
-    shape, kernel, grid, sizes = _plan(q.shape, k.shape, v.shape, library.on_cpu(q), element.itemsize)
-    y = library.result(out, shape, q.dtype, q, k, v)
-    kernel[grid](q, k, v, y, sizes, (q.shape[-1] or 1) ** -0.5 if scale is None else float(scale), bool(causal))
-    return y if out is None else deliver(y, out)
+    described = describe(q, "q"), describe(k, "k"), describe(v, "v")
+    return _plan(*described, bool(causal), None if scale is None else float(scale))(out, q, k, v)

@@ -1,18 +1,21 @@
 """conv2d, as a product of the filters with the image's patches. Only one tile of patches exists at a time."""
 
+import math
 import operator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cube
-from cube import Const, Tensor, f32, i32, matrix
-from cube_kernels.arrays import FLOATS, Shape, ceil_div, library_of, shaped, wide
-from cube_kernels.copying import deliver
-from cube_kernels.tiles import GPU_UNITS, planes, shared_tile, tile_size
+from cube import Const, Tensor, f32, i32, matrix, u32
+from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, power_of_two, wide
+from cube_kernels.operands import Operand, operand, operand_like
+from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, planes, shared_tile, staged
 
 Pair = tuple[int, int]
-_FEW_FILTERS = 4  # in a group
-_BAND = 8  # rows that a unit of the direct kernel computes, which share most of their loads
+_FEW_FILTERS = 8  # in a group
+_SUMS = 16  # that a unit of the direct kernel keeps
+_TALLEST = 16  # of the windows that the direct kernel unrolls
+_MOST_PIXELS = 2**30  # so that positions can be compared in 32 bits
 
 
 class Window(NamedTuple):
@@ -23,68 +26,144 @@ class Window(NamedTuple):
     padding: Pair  # before the first pixel
     dilation: Pair
 
+    def source(self, axis: Any, pixel: Any, tap: Any) -> Any:
+        """The row or the column of the image that a tap of a pixel's window lies on."""
+        return pixel * self.stride[axis] + (tap * self.dilation[axis] - self.padding[axis])
+
+
+class _Walk(NamedTuple):
+    """How a tile's pixels are found. A *run* is pixels whose windows lie evenly spaced in memory."""
+
+    by_runs: bool  # neighbouring units take one run at a time, so that they can load whole vectors
+    rows_join: bool  # a run is a whole image, not just a row, and x has each channel as one long row
+    images_join: bool  # a tile goes on into the next image
+    pointwise: bool  # the image is its own matrix of patches
+
+
+class _Extents(NamedTuple):
+    image: Pair
+    result: Pair
+
+
+@cube.func(bounds="unchecked")
+def _copy_column(patches: Any, column: Any, image: Any, start: Any, pixel: Any, in_run: Any, extents: Any, window: Any,
+                 walk: Any) -> Any:  # fmt: skip
+    """A pixel's taps from `start` on. `in_run` names the same pixel by its run's row, and its place in the run."""
+    area, teams = window.size[0] * window.size[1], max(cube.CUBE_DIM // patches.shape[1], 1)
+    (height, width), taps = extents.image, min(len(patches), len(image) * area - start)
+    for slot in range(cube.UNIT_POS // patches.shape[1], min(area, taps), teams):
+        channel, tap = divmod(u32(start + slot), area)
+        in_window = divmod(tap, window.size[1])
+        down, across = [window.source(axis, i32(pixel[axis]), i32(in_window[axis])) for axis in (0, 1)]
+        inside = (u32(down) < u32(height)) & (u32(across) < u32(width))
+        row, place = [window.source(axis, in_run[axis], int(in_window[axis])) for axis in (0, 1)]
+        if walk.rows_join:
+            row, place = 0, row * width + place
+        for step in range(ceil_div(u32(taps - slot), area)):  # these taps differ only in their channel
+            patches[slot + step * area, column] = image[int(channel) + step, row, place] if inside else 0
+
 
 @cube.func
-def _add_bias(row: Any, col: Any, value: Any, bias: Any) -> Any:
-    return value + bias[row]
-
-
-@cube.kernel(default_float=f32, bounds="masked")  # which is also what pads the image with zeros
-def convolve(x: Tensor, filters: Tensor, bias: Any, y: Tensor, width: int, window: Const[Window],
-             sizes: Const[Shape]) -> None:  # fmt: skip
-    """`filters` is (group, filter, tap), and `y` is (image, group, filter, pixel), with `width` pixels to a row."""
-    rows, pixels, depth = sizes
-    groups, count, taps = filters.shape
-    rest, block = divmod(cube.CUBE_POS, ceil_div(count, rows))
-    rest, run = divmod(rest, ceil_div(y.shape[3], pixels))
-    image, group = divmod(rest, groups)
-    size, stride, padding, dilation = window
-    area = size[0] * size[1]
-    channels, corners = x[image, group * (taps // area) : (group + 1) * (taps // area)], []
-    for column in [offset + cube.UNIT_POS % pixels for offset in range(0, pixels, cube.CUBE_DIM)]:
-        down, along = divmod(run * pixels + column, width)
-        corners.append((column, i32(down * stride[0] - padding[0]), i32(along * stride[1] - padding[1])))
-
-    tile, patches = matrix.Shape(rows // planes(), pixels, depth), shared_tile(x.dtype, depth, pixels)
-    first = block * rows + cube.PLANE_POS * tile.m
-    total = tile.fill(cube.comptime(wide(x.dtype)), 0)
-    for start in range(0, taps, depth):
-        # The rows of one tap differ only in their channel, so they share the work on positions.
-        for slot in range(cube.UNIT_POS // pixels, min(area, depth), max(cube.CUBE_DIM // pixels, 1)):
-            channel, tap = divmod(start + slot, area)
-            for column, top, left in corners:
-                line = channels[
-                    channel:, top + i32(tap // size[1] * dilation[0]), left + i32(tap % size[1] * dilation[1])
-                ]
-                for step in range(ceil_div(depth - slot, area)):
-                    patches[slot + step * area, column] = line[step]
-        cube.sync_cube()
-        total = matrix.multiply_accumulate(tile.load_a(filters[group, first:, start:]), tile.load_b(patches), total)
-        cube.sync_cube()
-    if bias is not None:
-        total = total.elementwise(_add_bias, bias[group * count + first :])
-    total.store(y[image, group, first:, run * pixels :])
+def _patches(x: Any, start: Any, first: Any, last: Any, extents: Any, window: Any, sizes: Any, walk: Any) -> Any:
+    """A row for each tap from `start` on, and a column for each pixel from `first` to `last`."""
+    patches, (height, width) = shared_tile(x.dtype, sizes.depth, sizes.columns), extents.result
+    length, runs_in_image = (height * width, 1) if walk.rows_join else (width, height)
+    cube.sync_cube()
+    for offset in cube.unroll(range(0, sizes.columns, cube.CUBE_DIM)):
+        column = offset + cube.UNIT_POS % sizes.columns
+        line, across = divmod(u32(first + column), u32(width))
+        image, down = divmod(line, u32(height)) if walk.images_join else (u32(0), line)
+        own = image if walk.rows_join else line
+        lowest, highest = (first + offset) // length, (first + min(offset + cube.CUBE_DIM, sizes.columns) - 1) // length
+        if not walk.by_runs:
+            lowest = highest = int(own)
+        for run in range(lowest, min(highest, last // length) + 1):
+            if own == u32(run) or (walk.rows_join and not walk.images_join):
+                which, row = divmod(run, runs_in_image) if walk.images_join else (0, run)
+                in_run = row, first + column - run * length
+                _copy_column(patches, column, x[which], start, (down, across), in_run, extents, window, walk)
+    cube.sync_cube()
+    return patches[: x.shape[1] * window.size[0] * window.size[1] - start, : last + 1 - first]
 
 
 @cube.kernel(default_float=f32, bounds="masked")
-def convolve_directly(x: Tensor, weight: Tensor, bias: Any, y: Tensor, window: Const[Window]) -> None:
-    """For groups of so few filters that a tile would be mostly padding. A unit takes a column of pixels."""
-    rest, block = divmod(cube.CUBE_POS, ceil_div(y.shape[3], cube.CUBE_DIM))
-    rest, band = divmod(rest, ceil_div(y.shape[2], _BAND))
-    image, which = divmod(rest, len(weight))
-    size, stride, padding, dilation = window
-    count, real = weight.shape[1], cube.comptime(wide(x.dtype))
-    channels = x[image, which // (len(weight) // (x.shape[1] // count)) * count :]
-    column, top = block * cube.CUBE_DIM + cube.UNIT_POS, band * _BAND * stride[0] - padding[0]
-    totals = [real(0 if bias is None else bias[which]) for _ in range(_BAND)]
-    for channel in range(count):
-        for across in range(size[1]):
-            source = channels[channel, :, column * stride[1] + across * dilation[1] - padding[1]]
-            for down in cube.unroll(range(size[0])):
-                tap = real(weight[which, channel, down, across])
-                totals = [totals[i] + tap * source[top + i * stride[0] + down * dilation[0]] for i in range(_BAND)]
-    for i in cube.unroll(range(_BAND)):
-        y[image, which, band * _BAND + i, column] = totals[i]
+def convolve(x: Tensor, weight: Tensor, bias: Any, out: Tensor, extents: Any, window: Const[Window],
+             sizes: Const[Tiling], walk: Const[_Walk]) -> None:  # fmt: skip
+    """`weight` is (group, filter, tap), and `out` is (image, group, filter, pixel)."""
+    (groups, count, taps), area, real = weight.shape, out.shape[3], cube.comptime(wide(x.dtype))
+    pixels, share = area * (len(x) if walk.images_join else 1), x.shape[1] // groups
+    rest, block = divmod(cube.CUBE_POS, ceil_div(count, sizes.rows))
+    rest, piece = divmod(rest, ceil_div(pixels, sizes.columns))
+    image, group = divmod(rest, groups)
+    first, last = piece * sizes.columns, min((piece + 1) * sizes.columns, pixels) - 1
+    tile = matrix.Shape(sizes.rows // planes(), sizes.columns, sizes.depth)
+    top = block * sizes.rows + cube.PLANE_POS * tile.m
+    x, y = x[image:, group * share : (group + 1) * share], out[image:, group, top:]
+
+    total = tile.fill(real, 0)
+    if bias is not None:
+        total = total + tile.load_rows(bias[group * count + top :])
+    for start in sizes.steps(taps):
+        if walk.pointwise:
+            (patches,) = staged((x[0, start:, 0, first:], sizes.depth, sizes.columns))
+        else:
+            patches = _patches(x, start, first, last, extents, window, sizes, walk)
+        total = matrix.multiply_accumulate(tile.load_a(weight[group, top:, start:]), tile.load_b(patches), total)
+
+    if not walk.images_join:
+        total.store(y[0, :, first:])
+    else:
+        sums = cube.shared(real, (planes(), tile.m, tile.n))[cube.PLANE_POS]
+        total.store(sums)
+        for which in range(first // area, last // area + 1):
+            begin = max(which * area, first)
+            tile.load(sums[:, begin - first :]).store(y[which, :, begin - which * area : last + 1 - which * area])
+
+
+@cube.func
+def _add_column(totals: Any, source: Any, taps: Any, top: Any, column: Any, window: Any) -> Any:
+    """One column of each filter's window, on one channel. The rows of a band share most of their loads."""
+    (count, height), real = (len(taps), window.size[0]), totals[0].dtype
+    band = len(totals) // count
+    reach = cube.comptime(_reach(window, band))
+    values = [real(0) for _ in reach]
+    if u32(column) < u32(source.shape[1]):
+        values = [real(source[top + at, column]) if 0 <= top + at < len(source) else real(0) for at in reach]
+    for down in cube.unroll(range(height)):
+        rows = [values[cube.comptime(reach.index(window.source(0, i, down)))] for i in range(band)]
+        totals = [totals[at] + real(taps[at // band][down]) * rows[at % band] for at in range(len(totals))]
+    return totals
+
+
+def _reach(window: Window, band: int) -> tuple[int, ...]:
+    """The rows that a band at the top of the image reads."""
+    return tuple(sorted({window.source(0, row, tap) for row in range(band) for tap in range(window.size[0])}))
+
+
+@cube.kernel(default_float=f32, bounds="unchecked")
+def convolve_directly(x: Tensor, weight: Tensor, bias: Any, out: Tensor, own_groups: int, own_rows: int,
+                      window: Const[Window], count: Const[int], band: Const[int]) -> None:  # fmt: skip
+    """For groups of so few filters, `count`, that a tile would be mostly padding. A unit takes a `band` of rows."""
+    (height, width), groups, share = out.shape[2:], len(weight) // count, weight.shape[1]
+    rest, stripe = divmod(cube.CUBE_POS, ceil_div(height, own_rows))
+    image, block = divmod(rest, ceil_div(groups, own_groups))
+    real = cube.comptime(wide(x.dtype))
+    for group in range(block * own_groups, min((block + 1) * own_groups, groups)):
+        filters = [group * count + i for i in range(count)]
+        for top in range(stripe * own_rows, min((stripe + 1) * own_rows, height), band):
+            for left in range(0, width, cube.CUBE_DIM):
+                column = left + cube.UNIT_POS
+                totals = [real(0 if bias is None else bias[which]) for which in filters for _ in range(band)]
+                for channel in range(share):
+                    source = x[image, group * share + channel]
+                    for across in range(window.size[1]):
+                        taps = [weight[which, channel, :, across] for which in filters]
+                        at = window.source(1, column, across)
+                        totals = _add_column(totals, source, taps, top * window.stride[0], at, window)
+                if column < width:
+                    for place, total in cube.unroll(enumerate(totals)):
+                        if top + place % band < height:
+                            out[image, filters[place // band], top + place % band, column] = total
 
 
 def _pair(name: str, value: Any, least: int) -> Pair:
@@ -94,24 +173,14 @@ def _pair(name: str, value: Any, least: int) -> Pair:
     return operator.index(items[0]), operator.index(items[-1])
 
 
-class _Convolution(NamedTuple):
-    result: Shape
-    filters: Shape  # these two as the kernel takes them
-    y: Shape
-    window: Window
-    sizes: Shape  # empty for the direct kernel
-    grid: tuple[int, int]
-
-
-@lru_cache(1024, typed=True)
-def _plan(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int, on_cpu: bool) -> _Convolution:
-    shapes = f"x and weight have the shapes {tuple(x)} and {tuple(weight)}"
+def _geometry(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int) -> tuple[Window, Pair]:
+    """The window, and the height and the width of the result."""
+    shapes = f"x and weight have the shapes {x} and {weight}"
     if len(x) not in (3, 4) or len(weight) != 4 or 0 in weight[2:]:
         raise ValueError(
             f"{shapes}, but must be ([images,] channels, height, width) and (filters, channels, height, width)"
         )
     count, channels, *size = weight
-    groups = operator.index(groups)
     if groups < 1 or count % groups or x[-3] != channels * groups:
         raise ValueError(
             f"{shapes}, but groups={groups!r} must divide the filters, each having its share of the channels"
@@ -124,36 +193,64 @@ def _plan(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, gro
     height, width = ((x[at - 2] + added[at] - reach[at] - 1) // stride[at] + 1 for at in range(2))
     if min(height, width) < 1:
         raise ValueError(f"{shapes}, so the filters are larger than the padded image")
-    window = Window((size[0], size[1]), stride, (added[0] // 2, added[1] // 2), dilation)
-    images, count, taps = x[0] if len(x) == 4 else 1, count // groups, channels * size[0] * size[1]
-    result = *x[:-3], weight[0], height, width
-    if count <= _FEW_FILTERS and channels and size[0] <= 16:
-        units = 32 if width <= 32 else 64
-        cubes = images * weight[0] * ceil_div(height, _BAND) * ceil_div(width, units)
-        return _Convolution(result, weight, (images, *result[-3:]), window, (), (cubes, units))
-    sizes = (tile_size(count, 128), 64, tile_size(taps)) if on_cpu else (64, 64, 32)
-    cubes = images * groups * ceil_div(count, sizes[0]) * ceil_div(height * width, sizes[1])
-    shapes_taken = (groups, count, taps), (images, groups, count, height * width)
-    grid = cubes, 32 if on_cpu else GPU_UNITS
-    return _Convolution(result, *shapes_taken, window, sizes, grid)
+    if (x[-2] + added[0]) * (x[-1] + added[1]) > _MOST_PIXELS:
+        raise ValueError(f"{shapes}, but a padded image may have at most {_MOST_PIXELS:,} pixels")
+    stride = stride[0] if height > 1 else 1, stride[1] if width > 1 else 1
+    return Window((size[0], size[1]), stride, (added[0] // 2, added[1] // 2), dilation), (height, width)
+
+
+def _by_tiles(x: Operand, weight: Operand, bias: Operand | None, out: Operand, window: Window, groups: int) -> Plan:
+    (images, filters, height, width), extents = out.view, _Extents(x.view[2:], out.view[2:])
+    count, taps, area = filters // groups, math.prod(weight.shape[1:]), height * width
+    rows_join = x.merges(-2, -1) and width * window.stride[1] == x.view[3] * window.stride[0]
+    images_join = 1 < images < _MOST_PIXELS // 256 and area < 256 and area % 16 != 0 and taps >= 128
+    pointwise = rows_join and not images_join and window[:3] == ((1, 1), (1, 1), (0, 0))
+    if not x.on_cpu:
+        units, sizes = GPU_UNITS, Tiling(64, 64, 32)
+    elif pointwise:
+        units, sizes = PLANE, Tiling(power_of_two(count, 16, 128), 64, 64, taps <= 64)
+    else:  # several planes share the work on a tile of patches
+        rows = power_of_two(count, 16, 256)
+        units, sizes = PLANE * ceil_div(rows, 64), Tiling(rows, 64, 128, taps <= 128)
+    pieces = ceil_div(images * area, sizes.columns) if images_join else images * ceil_div(area, sizes.columns)
+    launch = convolve[pieces * groups * ceil_div(count, sizes.rows), units]
+    if rows_join:
+        x = x.viewed((*x.view[:2], 1, math.prod(extents.image)))
+    inputs, walk = [x, weight.viewed((groups, count, taps)), bias], _Walk(x.on_cpu, rows_join, images_join, pointwise)
+    return plan(launch, inputs, out.viewed((images, groups, count, area)), extents, window, sizes, walk)
+
+
+def _directly(x: Operand, weight: Operand, bias: Operand | None, out: Operand, window: Window, groups: int) -> Plan:
+    images, filters, height, width = out.view
+    count = filters // groups
+    band = min(_SUMS // count, ceil_div(8, window.stride[0]), power_of_two(height, 1, 8))
+    if x.on_cpu:  # one vector leaves registers for the sums, and a cube needs enough work to pay for its start
+        units, own_groups, own_rows = 16, ceil_div(2048, height * width * count * max(weight.shape[1], 1)), 4 * band
+    else:
+        units, own_groups, own_rows = power_of_two(width, PLANE, GPU_UNITS), 1, band
+    launch = convolve_directly[images * ceil_div(groups, own_groups) * ceil_div(height, own_rows), units]
+    return plan(launch, [x, weight, bias], out, own_groups, own_rows, window, count, band)
+
+
+@kept
+def _plan(of_x: Description, of_weight: Description, of_bias: Description | None, stride: Any, padding: Any,
+          dilation: Any, groups: int) -> Plan:  # fmt: skip
+    x, groups = operand(of_x, "x", FLOATS), operator.index(groups)
+    weight, bias = operand_like(of_weight, "weight", x), operand_like(of_bias, "bias", x) if of_bias else None
+    window, extents = _geometry(x.shape, weight.shape, stride, padding, dilation, groups)
+    if bias and bias.shape != weight.shape[:1]:
+        raise ValueError(f"'bias' has the shape {bias.shape}, but there are {weight.shape[0]} filters")
+    images = math.prod(x.shape[:-3])
+    out = x.like((*x.shape[:-3], weight.shape[0], *extents)).viewed((images, weight.shape[0], *extents))
+    x = x.viewed((images, *x.shape[-3:]))
+    if 0 < weight.shape[0] <= _FEW_FILTERS * groups and window.size[0] <= _TALLEST:
+        return _directly(x, weight, bias, out, window, groups)
+    return _by_tiles(x, weight, bias, out, window, groups)
 
 
 def conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
            groups: int = 1, *, out: Any = None) -> Any:  # fmt: skip
     """As `torch.nn.functional.conv2d`: x is ([images,] channels, height, width), and filters are not flipped."""
-    library = library_of(x)
-    library.element("x", x, FLOATS)
-    library.element("weight", weight, FLOATS, x)
-    steps = (tuple(each) if isinstance(each, list) else each for each in (stride, padding, dilation))
-    plan = _plan(x.shape, weight.shape, *steps, groups, library.on_cpu(x))
-    if bias is not None:
-        library.element("bias", bias, FLOATS, x)
-        if bias.shape != weight.shape[:1]:
-            raise ValueError(f"'bias' has the shape {tuple(bias.shape)}, but there are {weight.shape[0]} filters")
-    y = library.result(out, plan.result, x.dtype, x, weight, bias)
-    images, filters = x if x.ndim == 4 else x[None], shaped(weight, plan.filters)
-    if plan.sizes:
-        convolve[plan.grid](images, filters, bias, shaped(y, plan.y), plan.result[-1], plan.window, plan.sizes)
-    else:
-        convolve_directly[plan.grid](images, filters, bias, shaped(y, plan.y), plan.window)
-    return y if out is None else deliver(y, out)
+    steps = [tuple(each) if isinstance(each, list) else each for each in (stride, padding, dilation)]
+    of_bias = None if bias is None else describe(bias, "bias")
+    return _plan(describe(x), describe(weight, "weight"), of_bias, *steps, groups)(out, x, weight, bias)

@@ -1,18 +1,23 @@
-"""matmul. A plane keeps a tile of the result in matrix fragments; a product with one row or column needs none."""
+"""matmul. A plane keeps a tile of the result in matrix fragments, unless that has very few rows or columns."""
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+import os
+from typing import Any
 
 import numpy
 
 import cube
 from cube import Const, Tensor, f32, f64, matrix
-from cube_kernels.arrays import FLOATS, Library, Shape, ceil_div, library_of, power_of_two, shaped, wide
-from cube_kernels.collective import add
-from cube_kernels.copying import at_flat, deliver
-from cube_kernels.lines import Team, lines_along
-from cube_kernels.tiles import GPU_UNITS, planes, staged, tile_size
+from cube_kernels.arrays import FLOATS, Description, ceil_div, describe, power_of_two, wide
+from cube_kernels.operands import Operand, operand, operand_like
+from cube_kernels.plans import Plan, Step, kept, plan
+from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, matrices_at, planes, staged
+
+_FEW = 4  # rows of a result, up to which a tile would be mostly padding
+_FEW_ON_CPU = 8  # rows, up to which the CPU multiplies a tile of b without copying it
+_DOTS = 8  # that a plane works on at once, so that they share their loads
+_ROWS_AT_ONCE = 8
+_WIDEST = 4096  # columns that a cube on the CPU adds up
 
 
 @cube.func(bounds="checked")  # a bias that is too short must not read as zeros
@@ -22,16 +27,16 @@ def _finish(row: Any, col: Any, value: Any, top: Any, left: Any, c: Any, epilogu
 
 
 @cube.kernel(default_float=f32, bounds="masked")  # past an edge a tile reads zeros and writes nothing
-def multiply_tiles(a: Tensor, b: Tensor, c: Tensor, sizes: Const[Shape], epilogue: Const[Any], extras: Any) -> None:
+def multiply_tiles(a: Tensor, b: Tensor, out: Tensor, sizes: Const[Tiling], epilogue: Const[Any], extras: Any) -> None:
     """The arrays are (..., rows, columns). A cube's planes lie one above the other, and share each tile of `b`."""
-    rows, columns, depth = sizes
-    rest, across = divmod(cube.CUBE_POS, ceil_div(c.shape[-1], columns))
-    batch, down = divmod(rest, ceil_div(c.shape[-2], rows))
-    a, b, c = at_flat(a, batch, a.ndim - 2), at_flat(b, batch, b.ndim - 2), at_flat(c, batch, c.ndim - 2)
+    rows, columns, depth, _ = sizes
+    rest, across = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], columns))
+    batch, down = divmod(rest, ceil_div(out.shape[-2], rows))
+    c, a, b = matrices_at(batch, out, a, b)
     tile = matrix.Shape(rows // planes(), columns, depth)
     top, left, own = down * rows, across * columns, cube.PLANE_POS * tile.m
     total = tile.fill(cube.comptime(wide(a.dtype)), 0)
-    for start in range(0, a.shape[1], depth):
+    for start in sizes.steps(a.shape[1]):
         of_a, of_b = staged((a[top:, start:], rows, depth), (b[start:, left:], depth, columns))
         total = matrix.multiply_accumulate(tile.load_a(of_a[own:]), tile.load_b(of_b), total)
     if epilogue is not None:
@@ -39,55 +44,167 @@ def multiply_tiles(a: Tensor, b: Tensor, c: Tensor, sizes: Const[Shape], epilogu
     total.store(c[top + own :, left:])
 
 
+#: The same, for an epilogue whose `float` has to be as wide as its sums.
+multiply_tiles_in_f64 = cube.kernel(default_float=f64, bounds="masked")(multiply_tiles.__wrapped__)
+
+
 @cube.func
-def _add_product(total: Any, i: Any, x: Any, vector: Any) -> Any:
-    return total + total.dtype(x[i]) * total.dtype(vector[i])
+def _add_products(totals: Any, rows: Any, columns: Any, i: Any) -> Any:
+    real = totals[0].dtype
+    terms = [real(row[i]) * real(column[i]) for row in rows for column in columns]
+    return [total + term for total, term in zip(totals, terms)]  # noqa: B905
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def multiply_lines(xs: Tensor, vector: Tensor, ys: Tensor, team: Const[Team]) -> None:
-    """The dot product of each line with one vector."""
-    outer, inner, _ = team.place(xs)
-    if team.is_idle(xs, outer, inner):
-        return
-    x = team.line(xs, outer, inner)
-    total = team.reduce(_add_product, add, cube.comptime(wide(xs.dtype))(0), 0, len(x), x, vector)
-    if team.rank == 0:
-        ys[outer + inner] = total
+def dot_rows(a: Tensor, b: Tensor, out: Tensor, height: Const[int], width: Const[int]) -> None:
+    """`a @ b.T`, where `a` has `height` rows. A cube is one plane, and takes `width` rows of `b`."""
+    batch, block = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], width))
+    c, a, b = matrices_at(batch, out, a, b)
+    first, lane, length = block * width, cube.UNIT_POS, a.shape[1]
+    rows, columns = [a[i] for i in range(height)], [b[min(first + j, len(b) - 1)] for j in range(width)]
+    totals = [cube.comptime(wide(a.dtype))(0) for _ in range(height * width)]
+    whole = length - length % cube.CUBE_DIM
+    for start in range(0, whole, cube.CUBE_DIM):
+        totals = _add_products(totals, rows, columns, start + lane)
+    if whole + lane < length:
+        totals = _add_products(totals, rows, columns, whole + lane)
+    totals = [cube.plane_sum(total) for total in totals]
+    if lane == 0:
+        for at, total in cube.unroll(enumerate(totals)):
+            if first + at % width < len(b):
+                c[at // width, first + at % width] = total
 
 
-class _Product(NamedTuple):
-    result: Shape
-    a: Shape  # these three as the kernel takes them
-    b: Shape
-    c: Shape
-    grid: tuple[int, int]
-    sizes: Shape
+@cube.func
+def _add_rows(totals: Any, a: Any, b: Any, start: Any, count: Any) -> Any:
+    for column in range(cube.UNIT_POS, b.shape[1], cube.CUBE_DIM):
+        own = [totals[i, column] for i in range(len(a))]
+        for k in cube.unroll(range(count)):
+            own = _add_products(own, a, [b[:, column]], start + k)
+        for i in cube.unroll(range(len(a))):
+            totals[i, column] = own[i]
 
 
-@lru_cache(1024)
-def _plan(a: Shape, b: Shape, on_cpu: bool, plain: bool, dense: bool) -> _Product:
-    """`plain` is without an epilogue, and `dense` says that a stack in `a` can be viewed as one tall matrix."""
-    problem = f"cannot multiply the shapes {tuple(a)} and {tuple(b)}"
-    if not a or not b:
+@cube.kernel(default_float=f32, bounds="unchecked")
+def add_rows(a: Tensor, b: Tensor, out: Tensor, width: int, height: Const[int], widest: Const[int]) -> None:
+    """`a @ b`, where `a` has `height` rows. A cube takes `width` columns, and reads `b` a few rows at once."""
+    batch, block = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], width))
+    c, a, b = matrices_at(batch, out, a, b)
+    c, b = c[:, block * width : (block + 1) * width], b[:, block * width : (block + 1) * width]
+    totals, rows = cube.shared(cube.comptime(wide(a.dtype)), (height, widest)), [a[i] for i in range(height)]
+    for column in range(cube.UNIT_POS, b.shape[1], cube.CUBE_DIM):
+        for i in cube.unroll(range(height)):
+            totals[i, column] = 0
+    whole = len(b) - len(b) % _ROWS_AT_ONCE
+    for start in range(0, whole, _ROWS_AT_ONCE):
+        _add_rows(totals, rows, b, start, _ROWS_AT_ONCE)
+        cube.sync_cube()  # units that keep pace read memory in order
+    for start in range(whole, len(b)):
+        _add_rows(totals, rows, b, start, 1)
+    for column in range(cube.UNIT_POS, b.shape[1], cube.CUBE_DIM):
+        for i in cube.unroll(range(height)):
+            c[i, column] = totals[i, column]
+
+
+def _turned(x: Operand) -> Operand:
+    """With the last two axes of its view exchanged."""
+    *stack, rows, columns = x.view
+    if 1 in (rows, columns):  # one reshape, in place of a reshape and a transposition
+        return x.viewed((*stack, columns, rows))
+    turn = x.library.permuter((*range(len(stack)), len(stack) + 1, len(stack)))
+    return x._replace(view=(*stack, columns, rows), views=(*x.views, turn))
+
+
+def _tiled(out: Operand, k: int, plain: bool, streams: bool = False) -> tuple[Step, Tiling]:
+    """The launch and its sizes. `streams` says that the rows of b are adjacent elements that need no conversion."""
+    *stack, m, n = out.view
+    columns = power_of_two(n, 16, 64)
+    if not out.on_cpu:
+        sizes = Tiling(128 if m > 256 else 64, columns, 32)
+    elif m <= _FEW_ON_CPU and n > 128 and streams:  # b is read only once, so it should be read in long runs
+        sizes = Tiling(16, 512, 16)
+    else:  # tall tiles copy b least often, but threads need several tiles to share
+        others, depth = math.prod(stack) * ceil_div(n, columns), 128 if 64 < k <= 128 else 64
+        is_large = plain and depth == 64 and others * ceil_div(m, 128) >= 8
+        tallest = 128 if is_large else 64 if others > 1 or m > 128 else 32
+        sizes = Tiling(power_of_two(m, 16, tallest), columns, depth, one_step=k <= depth)
+    kernel = multiply_tiles_in_f64 if out.element is f64 else multiply_tiles
+    cubes = math.prod(stack) * ceil_div(m, sizes.rows) * ceil_div(n, sizes.columns)
+    launch = kernel[cubes, PLANE if out.on_cpu else GPU_UNITS]
+    if out.on_cpu:
+        return launch, sizes
+    from cube_kernels import hopper  # which loads the frontend's rules for NVIDIA's ops
+
+    return hopper.where_it_suits(launch, out, k), sizes
+
+
+def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
+    """The kernels for thin products want few rows, so one with few columns is computed as `b.T @ a.T`."""
+    (m, n), k, count = out.view[-2:], a.view[-1], math.prod(out.view[:-2])
+    swaps = n < m and n <= (_FEW_ON_CPU if out.on_cpu else _FEW)
+    rows, columns = (n, m) if swaps else (m, n)
+    along_k = a.strides[-1] == 1, b.strides[-min(len(b.shape), 2)] == 1  # where elements are adjacent
+    left_along, right_along = along_k[::-1] if swaps else along_k
+    native = wide(out.element) is out.element
+
+    def thin(launch: Step, *constants: Any, turn_right: bool = False) -> Plan:
+        if not swaps:
+            return plan(launch, [a, _turned(b) if turn_right else b], out, *constants)
+        factors = [a if turn_right else _turned(a), _turned(b)]
+        return plan(lambda a, b, *rest: launch(b, a, *rest), factors, _turned(out), *constants)
+
+    if 0 < rows <= _FEW and count * columns:
+        if right_along and k > 16 and (left_along or rows == 1):
+            width = min(_DOTS // max(rows, 2), columns)
+            return thin(dot_rows[count * ceil_div(columns, width), PLANE], rows, width, turn_right=True)
+        if not out.on_cpu:
+            return thin(add_rows[count * ceil_div(columns, GPU_UNITS), GPU_UNITS], GPU_UNITS, rows, GPU_UNITS)
+        if not right_along and columns >= 64 and (rows <= 2 or not native):  # the longest runs that all threads share
+            parts = max(ceil_div(columns, _WIDEST), min(ceil_div(os.cpu_count() or 1, count), columns // 256))
+            width = PLANE * ceil_div(columns, parts * PLANE)
+            return thin(add_rows[count * ceil_div(columns, width), PLANE], width, rows, _WIDEST)
+    if swaps and min(columns, k) >= 32:
+        return thin(*_tiled(_turned(out), k, True, native and not right_along), None, ())
+    launch, sizes = _tiled(out, k, True, native and not along_k[1])
+    return plan(launch, [a, b], out, sizes, None, ())
+
+
+def _as_matrices(of_a: Description, of_b: Description) -> tuple[Operand, Operand, Operand]:
+    """The factors and the result, each viewed as a matrix or a stack of them."""
+    a = operand(of_a, "a", FLOATS)
+    b = operand_like(of_b, "b", a)
+    problem = f"cannot multiply the shapes {a.shape} and {b.shape}"
+    if not a.shape or not b.shape:
         raise ValueError(f"{problem}: each needs an axis")
-    (*a_stack, m, k), (*b_stack, depth, n) = (1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b
+    *a_stack, m, k = (1, *a.shape) if len(a.shape) == 1 else a.shape
+    *b_stack, depth, n = (*b.shape, 1) if len(b.shape) == 1 else b.shape
     if k != depth:
         raise ValueError(f"{problem}: a's rows have {k} elements, but b's columns {depth}")
     try:
         stack = numpy.broadcast_shapes(a_stack, b_stack)
     except ValueError:
         raise ValueError(f"{problem}: the axes before the last two do not broadcast") from None
-    result = (*stack, *(m,) * (len(a) > 1), *(n,) * (len(b) > 1))
-    if plain and dense and math.prod(b_stack) == 1:
-        m, stack, a_stack, b_stack = m * math.prod(stack), (), [], []
-    if on_cpu:
-        few = math.prod(stack) == 1 and m <= 128 and n <= 64 and k >= 1024  # threads need several tiles to share
-        sizes = tile_size(m, 32 if few else 64), tile_size(n, 128 if plain and m > 64 else 64), tile_size(k)
-    else:
-        sizes = 128 if m > 256 else 64, power_of_two(n, 16, 64), 32 if k > 16 else 16
-    grid = math.prod(stack) * ceil_div(m, sizes[0]) * ceil_div(n, sizes[1]), 32 if on_cpu else GPU_UNITS
-    return _Product(result, (*a_stack, m, k), (*b_stack, k, n), (*stack, m, n), grid, sizes)
+    result = a.like((*stack, *(m,) * (len(a.shape) > 1), *(n,) * (len(b.shape) > 1)))
+    return a.viewed((*a_stack, m, k)), b.viewed((*b_stack, k, n)), result.viewed((*stack, m, n))
+
+
+@kept
+def _plan(of_a: Description, of_b: Description) -> Plan:
+    a, b, out = _as_matrices(of_a, of_b)
+    above = [axis for axis in a.long_axes() if axis < len(a.shape) - 1]
+    if len(out.view) > 2 and math.prod(b.view[:-2]) == 1 and all(map(a.merges, above, above[1:])):  # one tall matrix
+        m, (k, n) = math.prod(a.view[:-1]), b.view[-2:]
+        a, b, out = a.viewed((m, k)), b.viewed((k, n)), out.viewed((m, n))
+    return _plan_plain(a, b, out)
+
+
+@kept
+def _plan_with_epilogue(of_a: Description, of_b: Description, *among_extras: Description) -> Plan:
+    """The arrays among the extras count as inputs too, since `out` may overlap them."""
+    a, b, out = _as_matrices(of_a, of_b)
+    launch, sizes = _tiled(out, a.view[-1], plain=False)
+    inputs = [a, b, None, None, *(operand(each, "extras", beside=a) for each in among_extras)]
+    return plan(lambda a, b, epilogue, extras, *rest: launch(a, b, rest[-1], sizes, epilogue, extras), inputs, out)
 
 
 def matmul(a: Any, b: Any, *, epilogue: Any = None, extras: tuple[Any, ...] = (), out: Any = None) -> Any:
@@ -95,58 +212,18 @@ def matmul(a: Any, b: Any, *, epilogue: Any = None, extras: tuple[Any, ...] = ()
 
     `epilogue(row, col, value, *extras)` is a `@cube.func` that each element passes through before it is rounded.
     """
-    library = library_of(a, "a")
-    element = library.element("a", a, FLOATS)
-    library.element("b", b, FLOATS, a)
-    arrays = _arrays_among(library, epilogue, extras) if epilogue is not None or extras else ()
-    if extras and element is f64:  # or else the kernel would take them as f32
-        extras = _in_f64(extras)
-    on_cpu = library.on_cpu(a)
-    plan = _plan(a.shape, b.shape, on_cpu, epilogue is None, a.ndim < 3 or library.is_dense(a))
-    y = library.result(out, plan.result, a.dtype, a, b, *arrays)
-    a, b, c = shaped(a, plan.a), shaped(b, plan.b), shaped(y, plan.c)
-    if len(plan.c) > 2:
-        a, b = (
-            x if x.shape[:-2] == plan.c[:-2] else library.broadcast(x, (*plan.c[:-2], *x.shape[-2:])) for x in (a, b)
-        )
-    if epilogue is None and len(plan.c) == 2 and 1 in plan.c:
-        _by_vector(library, *((a, b) if plan.c[1] == 1 else (b.T, a)), c, on_cpu)
-    elif on_cpu or not _try_hopper(library, element, a, b, c, epilogue, extras):
-        multiply_tiles[plan.grid](a, b, c, plan.sizes, epilogue, extras)
-    return y if out is None else deliver(y, out)
-
-
-def _by_vector(library: Library, rows: Any, vector: Any, c: Any, on_cpu: bool) -> None:
-    down, across = library.strides(rows)
-    lines_of, axis = (rows.T, 0) if abs(down) < abs(across) else (rows, 1)
-    lines = lines_along(lines_of.shape, axis, on_cpu)
-    multiply_lines[lines.grid](shaped(lines_of, lines.shape), vector.reshape(-1), c.reshape(-1), lines.team)
-
-
-def _try_hopper(*arguments: Any) -> bool:
-    from cube_kernels import hopper  # which loads the frontend's rules for NVIDIA's ops
-
-    return hopper.try_multiply(*arguments)
-
-
-def _arrays_among(library: Library, epilogue: Any, extras: Any) -> list[Any]:
+    if epilogue is None and not extras:
+        return _plan(describe(a, "a"), describe(b, "b"))(out, a, b)
     if not isinstance(epilogue, cube.Func) or not isinstance(extras, tuple):
         raise TypeError("'epilogue' must be a @cube.func, and 'extras' a tuple of its further arguments")
-    arrays = [each for extra in extras for each in _leaves(extra) if hasattr(each, "__dlpack__")]
-    for array in arrays:
-        if library_of(array, "extras") is not library:
-            raise TypeError(f"the arrays in 'extras' must be {library.name} arrays, as 'a' is")
-        library.check("extras", array)
-    return arrays
+    arrays = _arrays_in(extras)
+    chosen = _plan_with_epilogue(describe(a, "a"), describe(b, "b"), *(describe(each, "extras") for each in arrays))
+    return chosen(out, a, b, epilogue, extras, *arrays)
 
 
-def _in_f64(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(_in_f64, value))
-    return f64(value) if type(value) is float else value
-
-
-def _leaves(value: Any) -> list[Any]:
+def _arrays_in(value: Any) -> list[Any]:
     if hasattr(value, "__dataclass_fields__"):
-        value = tuple(getattr(value, name) for name in value.__dataclass_fields__)
-    return [leaf for item in value for leaf in _leaves(item)] if isinstance(value, tuple) else [value]
+        value = [getattr(value, name) for name in value.__dataclass_fields__]
+    if isinstance(value, tuple | list):
+        return [array for item in value for array in _arrays_in(item)]
+    return [value] if hasattr(value, "__dlpack__") else []

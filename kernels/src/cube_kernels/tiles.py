@@ -1,19 +1,47 @@
 """What the kernels that work on matrix fragments share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cube
 from cube_kernels.arrays import ceil_div
 
-GPU_UNITS = 128
+PLANE, GPU_UNITS = 32, 128  # the units of a cube: on the CPU, and on a GPU
+LARGEST_FRAGMENT = 64 * 128  # elements
 _TILE_COST = 6  # what loading for a tile costs, in rows of products
 _PADDING = 8  # keeps the rows of a tile in different banks
 
 
-def tile_size(extent: int, largest: int = 64) -> int:
+class Tiling(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    one_step: bool = False  # that depth covers k, so the sums can go from registers straight to the result
+
+    def steps(self, k: Any) -> Any:
+        return [0] if self.one_step else range(0, k, self.depth)
+
+
+def tile_size(extent: int, largest: int) -> int:
     """For the CPU. A larger tile shares each load among more products, and a smaller one wastes less at the edge."""
-    sizes = (size for size in (128, 64, 48, 32, 16) if size <= largest)
+    sizes = (size for size in (64, 48, 32, 16) if size <= largest)
     return min(sizes, key=lambda size: ceil_div(extent, size) * (size + _TILE_COST))
+
+
+@cube.func
+def stack_indices(flat: Any, out: Any, *factors: Any) -> Any:
+    """The index of the matrix at a flat place in the stack `out`, and those in the factors, whose stacks broadcast."""
+    index: list[Any] = []
+    for axis in cube.unroll(range(out.ndim - 3, -1, -1)):
+        flat, at = divmod(flat, out.shape[axis]) if axis else (0, flat)
+        index = [at, *index]
+    own = [[min(at, x.shape[axis] - 1) for axis, at in enumerate(index[out.ndim - x.ndim :])] for x in factors]
+    return [tuple(each) for each in (index, *own)]
+
+
+@cube.func
+def matrices_at(flat: Any, *stacks: Any) -> Any:
+    """The matrices that `stack_indices` names."""
+    return [x[index] if index else x for x, index in zip(stacks, stack_indices(flat, *stacks))]  # noqa: B905
 
 
 @cube.func
