@@ -19,10 +19,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 TYPES = {"int32": "i32", "int64": "i64", "uint8": "u8", "uint32": "u32", "uint64": "u64", "float32": "f32"}
 
 
-def run(body, cubes=1, units=4, plane=32, **arrays):
+def run(body, cubes=1, units=4, plane=32, cluster=1, **arrays):
     """`%u` is the unit, `%c` the cube, `%i` the two together and `%first` whether the unit is 0."""
     parameters = ", ".join(f"%{name}: global<{TYPES[a.dtype.name]}> {{rank={a.ndim}}}" for name, a in arrays.items())
-    kernel = parse_kernel(f"""kernel k({parameters}) {{cube_dim=({units}, 1, 1), plane_dim={plane}}} {{
+    sizes = f"cube_dim=({units}, 1, 1), plane_dim={plane}, cluster_dim=({cluster}, 1, 1)"
+    kernel = parse_kernel(f"""kernel k({parameters}) {{{sizes}}} {{
         %u: i64 = unit_pos {{axis=0}}; %c: i64 = cube_pos {{axis=0}}; %first: bool = eq %u, 0:i64
         %base: i64 = mul %c, {units}:i64; %i: i64 = add %base, %u
         {body}
@@ -250,9 +251,47 @@ def test_a_plane_that_runs_on_its_own_is_not_stuck_while_another_progresses():
             sync_cube; %seen: i64 = load %out, 0:i64; %done: bool = eq %seen, 70:i64; break_if %done; sync_cube
         }"""
     assert run(body, units=64, out=ints(1)) == [70]
-    alone = "sync_async_proxy_shared; loop { %f: i64 = atomic_load %out, 0:i64; %d: bool = cast %f; break_if %d }"
+
+
+def poll(each_time=""):
+    return f"loop {{ %f: i64 = atomic_load %out, 0:i64; %d: bool = cast %f; break_if %d\n{each_time} }}"
+
+
+PUBLISH = "atomic_store %out, 0:i64, 1:i64"
+#: Makes an mbarrier for 300 arrivals, and `%low` tells the first plane from the second.
+TWO_PLANES = """%m: shared<u64> = shared {count=1}; %low: bool = lt %u, 32:i64
+    if %first { mbarrier_init %m, 0:i64, 300:i32 }; sync_cube\n"""
+ARRIVE = "if %first { mbarrier_arrive %m, 0:i64, 0:i32 }"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        poll(),
+        poll("sync_cube"),
+        poll("sync_cluster"),
+        poll("sync_async_proxy_shared"),
+        f"if %low {{ {poll(ARRIVE)} }}",
+        f"if %low {{ {poll(ARRIVE)} }} else {{ mbarrier_wait %m, 0:i64, 0:i32 }}",
+        f"if %low {{ {poll('sync_async_proxy_shared')} }} else {{ mbarrier_wait %m, 0:i64, 0:i32; {PUBLISH} }}",
+    ],
+)
+def test_planes_that_run_on_their_own_are_stuck_if_none_progresses(body):
     with pytest.raises(KernelError, match="stuck"):
-        run(alone, units=64, out=ints(1))
+        run(TWO_PLANES + body, cubes=2, cluster=2, units=64, out=ints(1))
+
+
+def test_a_spin_whose_arrivals_will_wake_another_plane_is_not_stuck():
+    body = f"if %low {{ {poll(ARRIVE)} }} else {{ mbarrier_wait %m, 0:i64, 0:i32; {PUBLISH} }}"
+    assert run(TWO_PLANES + body, units=64, out=ints(1)) == [1]
+
+
+@pytest.mark.parametrize("each_time", ["", 'if %first { %n: i64 = atomic %tries, 0:i64, 1:i64 {kind="add"} }'])
+def test_a_cube_may_poll_for_an_earlier_one_of_its_cluster(each_time):
+    """The earlier one changes no memory for long, and pauses at each of its barriers."""
+    body = f"""sync_cluster; %later: bool = cast %c
+        if %later {{ {poll(each_time)} }} else {{ for 0:i64, 9:i64, 1:i64 (%k: i64) {{ sync_cube }}; {PUBLISH} }}"""
+    assert run(body, cubes=2, cluster=2, units=64, out=ints(1), tries=ints(1)) == [1]
 
 
 @pytest.mark.parametrize("space", ["shared", "local"])

@@ -21,7 +21,7 @@ from cube_run.sim.order import Order
 from cube_run.sim.plan import Plan
 from cube_run.sim.planes import Planes
 from cube_run.sim.races import Races, Sanitiser
-from cube_run.sim.spins import SpinWatch
+from cube_run.sim.spins import FIRST_LOOK, SpinWatch
 
 
 class Interpreter:
@@ -122,11 +122,14 @@ class Interpreter:
         exits, carried = _Exits(self._batch), [*initial]
         watch, iteration = SpinWatch(instruction, self._batch), 0
         while not exits.done:
-            if instruction not in self._plan.cooperating:
-                watch.look(iteration, self._memory.changes, carried)
+            if iteration >= FIRST_LOOK and self._is_stuck(watch, iteration, carried):
+                raise watch.stuck()
             carried = self.run(instruction.regions[0], carried, exits.leave)
             iteration += 1
         return exits.results
+
+    def _is_stuck(self, watch: SpinWatch, iteration: int, carried: list[Array]) -> bool:
+        return watch.repeats_since(iteration, self._memory.changes, carried) is not None
 
     def _shape(self, instruction: Instruction, _: object) -> Array:
         return np.int64(self._views[instruction.operands[0]].shape[instruction.attributes["axis"]])

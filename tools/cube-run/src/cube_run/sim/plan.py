@@ -47,10 +47,6 @@ class Plan:
                 self.grains[buffer] = math.gcd(self.grains[buffer], size)
         self.described = {each.operands[0] for each in self.accesses if each.op == "wgmma_descriptor"}
         self.is_asynchronous = not self.ops.isdisjoint(_ASYNCHRONOUS)
-        #: Where planes run on their own, these may progress by work that their own plane does not do.
-        self.cooperating: set[Instruction] = set()
-        if self.is_asynchronous:
-            self.cooperating = self.barrier_holders | holders(kernel.body, lambda each: each.op in _ASYNCHRONOUS)
 
         unit_bytes = 8 * len(instructions) + sum(map(allocation_bytes, self.locals))
         cube_bytes = 1 + unit_bytes * kernel.units + self.shared.size

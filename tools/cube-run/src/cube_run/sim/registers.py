@@ -114,8 +114,7 @@ class Registers:
         matrices = np.empty((len(held), 8 * len(registers), CHUNK * 8 // bits), f"<u{bits // 8}")
         matrices[:, targets[0], targets[1]] = held
         data = matrices.view(np.uint8).reshape(-1, CHUNK)
-        rows.write(data)
-        self._memory.changes += 1
+        self._memory.changes += rows.write(data)
         if (lost := (rows.read() != data).any(axis=1)).any():
             message = f"two lanes give 'stmatrix' the same row of '{storage.name}'"
             raise self._batch.finding(message, instruction, int(lost.argmax()) // len(matrices[0]) * LANES)

@@ -25,11 +25,14 @@ class Spans(NamedTuple):
         """A row of bytes for each."""
         return self.storage.block[np.add.outer(self.starts, np.arange(self.size))]
 
-    def write(self, rows: Array) -> None:
-        storage = self.storage
-        storage.block[np.add.outer(self.starts, np.arange(self.size))] = rows
+    def write(self, rows: Array) -> bool:
+        """Gives whether any byte changed."""
+        storage, places = self.storage, np.add.outer(self.starts, np.arange(self.size))
+        changes = bool((storage.block[places] != rows).any())
+        storage.block[places] = rows
         if storage.writers is not None:
             storage.writers[self.cells] = storage.number
+        return changes
 
 
 def locate(batch: Batch, instruction: Instruction, storage: Storage, index: Array, size: Array | int, alignment: int,

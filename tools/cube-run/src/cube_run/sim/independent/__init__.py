@@ -5,7 +5,7 @@ accesses until it has waited for them, so every use that could see the op unfini
 
 | File | Job |
 |---|---|
-| `scheduler` | Takes turns among the planes, and finds waits that can never end |
+| `scheduler` | Takes turns among the planes, and finds waits and spins that can never end |
 | `clocks`, `hazards` | What each unit knows to be done, and the accesses that this leaves unordered |
 | `cluster` | The state that the planes share |
 | `barriers`, `copies`, `warpgroups` | The ops |
@@ -24,10 +24,12 @@ from cube_run.sim.independent.barriers import Barriers
 from cube_run.sim.independent.cluster import Cluster, Plane
 from cube_run.sim.independent.copies import Copies
 from cube_run.sim.independent.hazards import Hazards, Log
+from cube_run.sim.independent.scheduler import Cycle
 from cube_run.sim.independent.warpgroups import Warpgroups
 from cube_run.sim.interpreter import Interpreter
 from cube_run.sim.memory import Storage, allocate_locals
 from cube_run.sim.plan import Plan
+from cube_run.sim.spins import FIRST_LOOK, SpinWatch
 
 Arguments = Mapping[Value, View | Constant]
 
@@ -56,7 +58,8 @@ class PlaneInterpreter(Interpreter):
         plan, hazards = plane.cluster.plan, Hazards(plane)
         storages = {**storages, **plane.cube.shared, **allocate_locals(plan, plane.batch)}
         super().__init__(plan, plane.batch, arguments, storages, hazards)
-        self._scheduler = plane.cluster.scheduler
+        self._cluster, self._scheduler = plane.cluster, plane.cluster.scheduler
+        self._cluster.memories.append(self._memory)
         barriers = Barriers(plane)
         self.handlers |= barriers.handlers
         self.handlers |= Copies(plane, hazards, barriers, self._views).handlers
@@ -65,3 +68,10 @@ class PlaneInterpreter(Interpreter):
     def run(self, region: Region, arguments: Sequence[Array] = (), leave: Callable[..., bool] = bool) -> list[Array]:
         self._scheduler.stop_if_cancelled()
         return super().run(region, arguments, leave)
+
+    def _is_stuck(self, watch: SpinWatch, iteration: int, carried: list[Array]) -> bool:
+        if iteration % FIRST_LOOK == 0:  # it may be polling for what another plane has yet to do
+            self._scheduler.pause()
+        changes = self._cluster.changes
+        since = watch.repeats_since(iteration, changes, carried, self._scheduler.now())
+        return since is not None and self._scheduler.is_stuck(Cycle(since, changes))

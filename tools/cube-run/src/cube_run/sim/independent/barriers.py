@@ -28,6 +28,7 @@ class MBarrier:
     def __init__(self, name: str, count: int, made: Visit) -> None:
         self.name, self.count, self.made = name, count, made
         self.pending, self.bytes = count, 0
+        self.changes = 0
         self.ends: list[int] = []  # the time at which each phase ended
         self._cluster = made.plane.cluster
         # The first agent gathers what arrivals know, and copies work in its name. The second keeps the last phase's.
@@ -38,7 +39,11 @@ class MBarrier:
     def phase(self) -> int:
         return len(self.ends)
 
+    def has_changed(self, seen: int) -> bool:
+        return self.changes != seen
+
     def change(self, arrivals: int = 0, bytes: int = 0) -> None:
+        self.changes += 1
         self.pending -= arrivals
         self.bytes += bytes
         if not self.pending and not self.bytes:
@@ -80,6 +85,7 @@ class Barriers:
             # Like the chip, it waits for a retired plane until that has ended.
             return [each for each in cube.planes if everyone or not (each.finished and each.batch.retired.all())]
 
+        self._cluster.other_changes += everyone  # a vote is another plane's value
         votes = self._meet((cube, instruction), instruction, expected, batch.active.take(vote).any())
         return np.any(votes)
 
@@ -182,7 +188,8 @@ class Barriers:
                 fix = "expect exactly the bytes of the tiles that are copied in each phase"
             return self._plane.fault("this wait can never end", instruction, units[0], notes=(state,), fix=fix)
 
-        self._cluster.scheduler.wait(lambda: barrier.phase % 2 != parity, explain)
+        while barrier.phase % 2 == parity:  # each arrival wakes the plane, which shows that its wait is getting on
+            self._cluster.scheduler.wait(partial(barrier.has_changed, barrier.changes), explain)
         # On the chip the barrier may still be in the earliest phase that a unit does not know to have ended.
         # If that has the other parity, the wait may pass at once, and so proves nothing.
         times = self._clocks.known[units, DONE, barrier.agent].tolist()

@@ -16,7 +16,7 @@ from cube_ir.nvidia.layouts import LANES, WARPGROUP
 from cube_run.sim.batch import Active, Batch
 from cube_run.sim.independent.clocks import DONE, Clocks
 from cube_run.sim.independent.scheduler import Scheduler
-from cube_run.sim.memory import allocate_shared
+from cube_run.sim.memory import Memory, allocate_shared
 from cube_run.sim.plan import Plan
 
 if TYPE_CHECKING:
@@ -65,6 +65,13 @@ class Cluster:
         self.planes = [plane for cube in self.cubes for plane in cube.planes]
         self.meetings: dict[Hashable, Meeting] = {}
         self.queues: defaultdict[Hashable, int] = defaultdict(self.clocks.new_agents)
+        self.memories: list[Memory] = []  # of the planes that have begun
+        self.other_changes = 0  # those that no `Memory` counts
+
+    @property
+    def changes(self) -> int:
+        """Grows whenever something changes that a plane could read."""
+        return self.other_changes + sum(memory.changes for memory in self.memories)
 
     def check_exits(self) -> None:
         for cube in self.cubes:

@@ -75,7 +75,7 @@ class Copies:
         self._hazards.note_async(instruction, time, target, True, plane.active, agents)
         data = np.zeros((*copied.shape, element), np.uint8)
         data[copied] = read.read()
-        target.write(rows := data.reshape(-1, size))
+        plane.cluster.other_changes += target.write(rows := data.reshape(-1, size))
         if (lost := (target.read() != rows).any(axis=1)).any():
             raise batch.finding(f"two lanes copy to the same place in '{tile.name}'", instruction, int(lost.argmax()))
 
@@ -105,7 +105,7 @@ class Copies:
                 counter, time = barriers.find(instruction, cube, place, unit), plane.step(instruction)
                 self._hazards.note_async(instruction, time, read, False, unit, counter.agent)
                 self._hazards.note_async(instruction, time, target, True, unit, counter.agent)
-                target.write(data)
+                plane.cluster.other_changes += target.write(data)
                 cube.visits[counter.agent] = Visit(time, instruction, plane, unit)
                 counter.change(bytes=-data.size)
 
@@ -121,7 +121,7 @@ class Copies:
             self._hazards.note_async(instruction, time, source, False, unit, reader)
             require_written(plane, instruction, source)
             self._hazards.note_async(instruction, time, target, True, unit, writer)
-            target.write(source.read())
+            plane.cluster.other_changes += target.write(source.read())
             plane.cube.visits[reader] = Visit(time, instruction, plane, unit)
 
     def _commit_stores(self, instruction: Instruction) -> None:

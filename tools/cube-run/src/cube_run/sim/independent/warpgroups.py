@@ -132,7 +132,7 @@ class Warpgroups:
         if accumulate:
             require_written(plane, instruction, held)
             total = total + held.read().view(arrays.dtype(type)).ravel()
-        held.write(rounded(total, type).view(np.uint8).reshape(-1, type.size))
+        self._cluster.other_changes += held.write(rounded(total, type).view(np.uint8).reshape(-1, type.size))
         self._together(instruction, (accumulate, descriptors))
 
     def _claim(self, instruction: Instruction, storage: Storage, elements: Array, time: int) -> None:
