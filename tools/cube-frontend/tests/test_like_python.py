@@ -68,6 +68,11 @@ class Parity:
     def __eq__(self, other):
         return self.value % 2 == other.value % 2
 
+@dataclasses.dataclass(frozen=True, order=True)
+class Rank:
+    major: int
+    minor: int
+
 class Mode(enum.StrEnum):
     NONE = ""
     WRAP = "wrap"
@@ -75,6 +80,11 @@ class Mode(enum.StrEnum):
 @cube.func
 def bump(items, at, by=1):
     items[at] += by
+
+@cube.func
+def bumped(items, at):
+    items[at] += 1
+    return items
 
 @cube.func
 def pair(a, b):
@@ -306,6 +316,33 @@ FUNCTIONS = {
         for _ in range(b):
             x, y, z = y, z, z / 2
         return int(64 * (x + y + z)) + a""",
+    "a loop gives a name the same list": """
+        items = alias = [a, 0]
+        for i in range(b): alias = bumped(alias, i % 2)
+        return 10 * items[0] + items[1]""",
+    "a loop gives a name other lists": """
+        items = first = [0, 0]
+        for i in range(b):
+            if i: a += 12 // items[0]
+            items = pair(i + 1, 2)
+        return 10 * items[0] + first[0] + a""",
+    "a helper changes what a while tests": """
+        items = [0]
+        while items[0] < 5: bump(items, 0, 2)
+        return items[0] + a""",
+    "a helper changes what a comprehension walks": """
+        items = [a, b, 1]
+        return sum([bumped(items, 2)[0] + each for each in items])""",
+    "ordering sequences": """
+        best = -9, 0
+        for i in range(b): best = max((a * i % 5, i), best)
+        flags = (a, b) < (1, 3, 0), [a] >= [b], Point(a, b) <= (3, 1), (b, (a, 1)) > (3, (1, 1))
+        flags += Rank(a, b) < Rank(1, 3), min([Point(b, 0), Point(a)]).y
+        return sum(flag << at for at, flag in enumerate(flags)) + 999 * best[1]""",
+    "the type of an int": """
+        own = type(a)
+        flags = own is int, own is not int, own is float, own == int, own in (int, float), issubclass(own, int)
+        return sum(flag << at for at, flag in enumerate(flags))""",
     "dead variables need no common type": """
         t = (a, b)
         for i in range(b):
@@ -352,6 +389,14 @@ def test_a_view_moves_through_a_loop(lab):
     x = np.zeros(12, np.int32)
     lab.run(kernel, x=x)
     assert x.tolist() == [12, 6, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0]
+
+
+def test_updating_a_lane_keeps_what_the_right_side_did_to_others(lab):
+    before = "@cube.func\ndef poke(vectors):\n    vectors[0][1] = 9\n    return 1"
+    body = "vectors = [Vector[f32, 2](n)]\nvectors[0][0] += poke(vectors)\nx[0], x[1] = vectors[0]"
+    x = np.zeros(2, np.float32)
+    lab.run(lab.kernel(body, before=before), x=x, n=4)
+    assert x.tolist() == [5, 9]
 
 
 def test_a_row_unpacks(lab):

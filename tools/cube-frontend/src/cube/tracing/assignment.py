@@ -108,6 +108,8 @@ def _place(f: Frame, node: ast.expr) -> _Place:
         return _Place(lambda: f.read(node.id), lambda value: bind(f, node.id, value))
     if not isinstance(node, ast.Subscript | ast.Attribute):
         value = f.lower(node)
+        if isinstance(value, List) and value.is_copy and not value.chosen:
+            raise Refusal("this list is chosen at run time, so it is a temporary copy", "assign in each branch")
         return _refusing(value, "this vector is a temporary value", "assign it to a name first")
     holder = _place(f, node.value) if not isinstance(node.value, ast.Attribute) else _field_place(f, node.value)
     base = holder.get()
@@ -158,6 +160,7 @@ def _item_place(f: Frame, holder: _Place, base: Lanes | List, key: Any, name: st
         if isinstance(base, List):
             set_item(t, base, at, value)
         else:
-            holder.set(Lanes(replaced(t, base.items, at, convert(t, value, kind_of(base).part)), base.packed))
+            lanes = resolved(t, holder.get()).items  # the right side of `+=` may have changed others
+            holder.set(Lanes(replaced(t, lanes, at, convert(t, value, kind_of(base).part)), base.packed))
 
     return _Place(lambda: picked(t, items_of(t, base), at, inside), put)

@@ -130,6 +130,12 @@ def _isinstance(t: Trace, value: Any, classes: Any, /) -> bool:
     )
 
 
+@implements("builtins.issubclass")
+def _issubclass(t: Trace, cls: Any, classes: Any, /) -> bool:
+    also = filter(None, (cls is i64 and int, _numpy_class(None, cls)))
+    return any(run_python(t, issubclass, each, classes) for each in (cls, *also))
+
+
 def _numpy_class(value: Any, own: Any) -> Any:
     """What the value would be in the same Python outside a kernel."""
     name = own.dtype_name if isinstance(own, NumberType) else "ndarray" if isinstance(value, View) else ""

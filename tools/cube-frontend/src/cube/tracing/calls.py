@@ -44,7 +44,7 @@ from cube.types import Alias, Kind
 #: Builtins that Python runs itself when every argument is known.
 _PURE = frozenset(
     f"builtins.{name}"
-    for name in "abs all any bin bool callable chr complex divmod float frozenset hex int issubclass len max min ord "
+    for name in "abs all any bin bool callable chr complex divmod float frozenset hex int len max min ord "
     "pow range repr round sorted str sum".split()
 ) | {"numpy.dtype", "numpy.finfo", "numpy.iinfo", "ml_dtypes.finfo"}
 _READING_METHODS = ("get", "keys", "values", "items", "index", "count")

@@ -33,6 +33,7 @@ class Settling:
     def __init__(self) -> None:
         self.first = True
         self.again = False
+        self.found_list = False  # that changes: its items have yet to have a first attempt
         self.visits: Counter[Hashable] = Counter()
         self.lessons: dict[Hashable, dict[Address, Kind | None]] = {}
 
@@ -57,7 +58,7 @@ def settled(t: Trace, attempt: Callable[[], Outcome]) -> Outcome:
         for body, end in ends:
             del body[end:]
         vars(t).update({name: copy.copy(value) for name, value in start.items()}, location=location)
-        settling.first = settling.again = False
+        settling.first, settling.again, settling.found_list = settling.found_list, False, False
         settling.visits.clear()
     raise Refusal("the types of this loop's variables do not settle", "give their first values a type, as in f32(0)")
 
@@ -98,8 +99,8 @@ class Carried:
         )
 
     def _stays(self, value: Any, address: Address) -> bool:
-        """A list inside another value keeps its identity, unless the loop is seen to put another in its place."""
-        return isinstance(value, List) and len(address) > 1 and address not in self.opened
+        """A list keeps its identity, unless the loop is seen to put another in its place."""
+        return isinstance(value, List) and address not in self.opened
 
     def _open(self, key: str | List, address: Address, value: Any, eager: bool) -> Any:
         t, lesson = self.t, self.lessons.get(address)
@@ -168,6 +169,7 @@ class Carried:
     def learn(self, address: Address, kind: Kind | None) -> None:
         self.lessons[address] = kind
         self.settling.again = True
+        self.settling.found_list |= kind is None
 
     def _pairs(self, old: Any, new: Any, address: Address, variables: Variables) -> Iterator[tuple[Address, Any, Any]]:
         if self._stays(old, address):

@@ -9,7 +9,7 @@ from cube.tracing import operators
 from cube.tracing.assignment import OPERATORS, assign
 from cube.tracing.flow import choose
 from cube.tracing.frame import Frame, lowers
-from cube.tracing.iteration import items_of
+from cube.tracing.iteration import items_of, unrolled
 from cube.tracing.liveness import stored
 from cube.tracing.operators import as_value, negated, truth
 from cube.tracing.values import Number, Refusal
@@ -123,8 +123,10 @@ def _comprehension(f: Frame, node: ast.ListComp | ast.GeneratorExp) -> Any:
         if not clauses:
             yield f.lower(node.elt)
             return
-        for item in items_of(t, f.lower(clauses[0].iter)):
-            assign(f, clauses[0].target, item)
+        stream: Any = unrolled(t, f.lower(clauses[0].iter))  # each item is read in its turn, for a helper may change it
+        t.repeat(stream.length)
+        for place in range(stream.length):
+            assign(f, clauses[0].target, stream.item(place))
             if all(map(wanted, clauses[0].ifs)):
                 yield from items(clauses[1:])
 

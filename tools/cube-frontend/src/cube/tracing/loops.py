@@ -117,9 +117,10 @@ class _Loop(Junction):
         again = sequence(t, steps, self._leave).get(CONTINUE)
         t.enter(parent, depth)
         t.location = self.location
-        if not self.counted and not self.exits:
+        outcome = self._close(again.variables if again else None)
+        if not self.counted and not self.exits and not carried.settling.again:  # its test may yet prove to change
             raise Refusal("this loop never ends", "give it a condition that can fail, a `break` or a `return`")
-        return self._close(again.variables if again else None)
+        return outcome
 
     def _open(self) -> Variables:
         """The variables at the start of an iteration."""
@@ -129,6 +130,11 @@ class _Loop(Junction):
         for target in stored([node.target if isinstance(node, ast.For) else node.test, *node.body]):
             if isinstance(target, ast.Name):
                 changed.add(target.id)
+                if isinstance(value := head.get(target.id), List) and (target.id,) not in carried.opened:
+                    if _makes_list(node, target.id):  # which saves an attempt
+                        carried.opened.add((target.id,))
+                    else:  # it may yet prove to be another list each time, so its items are not known
+                        changed.add(value)
                 continue
             while isinstance(target, ast.Subscript):
                 target = target.value
@@ -226,6 +232,16 @@ class _Loop(Junction):
         result.definition = self.instruction
         self.instruction.results.append(result)
         return result
+
+
+def _makes_list(statement: ast.stmt, name: str) -> bool:
+    """Whether it assigns a new list to the name, outside any branch."""
+    match statement:
+        case ast.Assign([ast.Name(target)], ast.List() | ast.ListComp() | ast.BinOp()):
+            return target == name
+        case ast.For() | ast.While():
+            return any(_makes_list(inner, name) for inner in statement.body)
+    return False
 
 
 def _is_sure_to_run(counted: Range) -> bool:

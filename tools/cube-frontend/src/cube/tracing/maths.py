@@ -12,8 +12,21 @@ from cube.tracing.flow import choose
 from cube.tracing.iteration import items_of
 from cube.tracing.library import RULES, implements
 from cube.tracing.promotion import common, floating
+from cube.tracing.structure import as_record
 from cube.tracing.trace import Trace
-from cube.tracing.values import LITERALS, Complex, Lanes, Number, Refusal, Spread, describe, kind_of, plain, scalars
+from cube.tracing.values import (
+    LITERALS,
+    Complex,
+    Lanes,
+    List,
+    Number,
+    Refusal,
+    Spread,
+    describe,
+    kind_of,
+    plain,
+    scalars,
+)
 from cube.types import Kind
 from cube_ir.ir import Value
 from cube_ir.ops import BINARY_MATHS, UNARY_MATHS
@@ -204,6 +217,9 @@ def _python_extreme(op: str, t: Trace, first: Any, /, *others: Any) -> Any:
     def pair(a: Any, b: Any) -> Any:
         if isinstance(a, int | float) and isinstance(b, int | float):
             return min(a, b) if op == "min" else max(a, b)
+        if isinstance(a, tuple | list | List) or as_record(t, a):
+            is_better = operators.truth(t, operators.binary(t, "lt" if op == "min" else "gt", b, a))
+            return choose(t, is_better, lambda: b, lambda: a)
         return lanewise(partial(_extreme, op, "first", t), as_number(t, a), as_number(t, b))
 
     values = (first, *others) if others else items_of(t, first)

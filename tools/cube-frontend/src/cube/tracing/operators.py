@@ -14,7 +14,7 @@ from cube.tracing.iteration import items_of
 from cube.tracing.lifting import run_python
 from cube.tracing.picking import picked
 from cube.tracing.records import special
-from cube.tracing.structure import as_choice, as_record
+from cube.tracing.structure import as_choice, as_record, take_apart
 from cube.tracing.trace import Trace, index_value
 from cube.tracing.values import (
     NUMERIC,
@@ -60,6 +60,8 @@ def binary(t: Trace, op: str, a: Any, b: Any) -> Any:
     if op in ("eq", "ne"):
         equal = _equal(t, a, b)
         return as_value(equal if op == "eq" else negated(t, equal))
+    if op in ("lt", "le", "gt", "ge") and (holds := _ordered(t, op, a, b)) is not None:
+        return as_value(holds)
     a, b = as_number(t, a), as_number(t, b)
     if isinstance(a, NUMERIC) and isinstance(b, NUMERIC):
         return arithmetic.binary(t, op, a, b)
@@ -115,6 +117,21 @@ def _equal(t: Trace, a: Any, b: Any) -> bool | Value:
     return combined(t, "and", (_all_equal(t, *pair) for pair in pairs))
 
 
+def _ordered(t: Trace, op: str, a: Any, b: Any) -> bool | Value | None:
+    """The first items that differ decide, or else the lengths. None unless Python orders these two so."""
+    left, right = _members(t, a), _members(t, b)
+    if not left or not right or left[0] is not right[0]:
+        return None
+    if left[0] not in (tuple, list) and not left[0].__dataclass_params__.order:
+        return None
+    result: bool | Value = getattr(operator, op)(len(left[1]), len(right[1]))
+    for x, y in reversed([*zip(left[1], right[1], strict=False)]):
+        if (equal := _all_equal(t, x, y)) is not True:
+            decided = combined(t, "and", (negated(t, equal), truth(t, binary(t, op, x, y))))
+            result = combined(t, "or", (decided, combined(t, "and", (equal, result))))
+    return result
+
+
 def _is_python_array(value: Any) -> bool:
     return not isinstance(value, Staged | type) and hasattr(value, "ndim")
 
@@ -155,13 +172,30 @@ def identical(t: Trace, a: Any, b: Any) -> bool | Value:
         return bool(as_choice(a) and as_choice(b)) and _equal(t, a, b)
     if Number in (type(a), type(b)) and isinstance(a, NUMERIC) and isinstance(b, NUMERIC):
         raise Refusal("'is' cannot compare run-time numbers", "write ==")
+    # `type(n)` gives `i64`, where Python has `int` or `np.int64`. Only `float` and `complex` are types of their own.
+    if all(isinstance(each, type) and each not in (float, complex) for each in (a, b)) and same_dtype(a, b):
+        return True
+    if a is not b and _may_be_one(t, a, b):
+        raise Refusal(
+            f"'is' cannot tell at compile time whether {describe(a)} is that same one", "compare the contents"
+        )
     return a is b
+
+
+def _may_be_one(t: Trace, a: Any, b: Any) -> bool:
+    """Control flow rebuilds aggregates, so that two of them here may be one object in Python."""
+    if (is_static(a) and is_static(b)) or (type(a) is type(b) is List and not (a.is_copy or b.is_copy)):
+        return False
+    left, right = (take_apart(t, each, t.variables) for each in (a, b))
+    return bool(left and right and left.form == right.form)
 
 
 def contains(t: Trace, container: Any, item: Any) -> bool | Value:
     if is_static(container) and is_static(plain(item)):
         t.guards.contents(container)
-        if isinstance(container, tuple | list) and any(same_dtype(item, each) for each in container):
+        if isinstance(container, tuple | list | set | frozenset | dict) and any(
+            same_dtype(item, each) for each in container
+        ):
             return True
         return bool(run_python(t, operator.contains, container, plain(item)))
     if method := special(t, container, "contains"):

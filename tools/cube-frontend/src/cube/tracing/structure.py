@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from cube.tracing.lifting import lift
@@ -61,7 +62,7 @@ def take_apart(t: Trace, value: Any, variables: Variables) -> Parts | None:
     if type(value) is tuple:
         return Parts((tuple, len(value)), value, tuple)
     if isinstance(value, List):
-        return Parts((list, len(value.items(variables))), value.items(variables), t.new_list)
+        return Parts((list, len(value.items(variables))), value.items(variables), partial(_copy, t))
     if isinstance(value, Spread):
         return Parts(*value.parts())
     if isinstance(value, View):
@@ -79,6 +80,12 @@ def take_apart(t: Trace, value: Any, variables: Variables) -> Parts | None:
             (cls, names), [*record.fields.values()], lambda new: Record(cls, dict(zip(names, new, strict=True)))
         )
     return None
+
+
+def _copy(t: Trace, items: Sequence[Any]) -> List:
+    made = t.new_list(items)
+    made.is_copy = True
+    return made
 
 
 def is_same(a: Any, b: Any) -> bool:

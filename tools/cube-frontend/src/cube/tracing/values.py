@@ -85,6 +85,7 @@ class List(Staged):
     initial: tuple[Any, ...]
     born: int
     chosen: tuple[Number, tuple[List, ...]] | None = None  # the run-time index that gave it, and the lists it indexed
+    is_copy: bool = False  # it stands for whichever of several lists a unit has
 
     def items(self, variables: Variables) -> tuple[Any, ...]:
         current: tuple[Any, ...] = variables.get(self, self.initial)
