@@ -303,3 +303,82 @@ def test_a_lone_unit_runs_its_independent_trips_together(launch):
     np.testing.assert_array_equal(chain, 2.0 ** np.arange(51))
     with pytest.raises(IndexError, match=r"index 190\b"):
         launch(by_blocks, 3, 1, x, doubled[:190], pairs, running, 75)
+
+
+TILE_WIDTHS = {"float32": 20, "int8": 7}
+
+
+@cube.kernel
+def move_tiles(a: Tensor, out: Tensor):
+    width = cube.comptime(TILE_WIDTHS[np.dtype(a.dtype).name])
+    tile = cube.shared(a.dtype, (7, width + 1))
+    left = cube.CUBE_POS * width
+    for i in range(cube.UNIT_POS, 7 * width, cube.CUBE_DIM):
+        row, column = i // width, i % width
+        tile[row, column] = a[row, left + column - 2] if 2 <= left + column < a.shape[1] + 2 else 0
+    cube.sync_cube()
+    for i in range(cube.UNIT_POS, 7 * width, cube.CUBE_DIM):
+        row, column = i // width, i % width
+        if left + column < out.shape[1]:
+            out[6 - row, left + column] = tile[row, column]
+
+
+@pytest.mark.parametrize(("dtype", "width"), TILE_WIDTHS.items())
+def test_tiles_moved_by_flat_position(launch, dtype, width):
+    a, out = floats(7, 4 * width - 5).astype(dtype), np.ones((7, 4 * width + 9), dtype)
+    launch(move_tiles, 4, 64, a, out[:, : 4 * width - 1])
+    np.testing.assert_array_equal(out[::-1, : 4 * width - 1], np.pad(a, ((0, 0), (2, 2))))
+    assert (out[:, 4 * width - 1 :] == 1).all()
+
+
+@cube.kernel
+def stage(x: Tensor[f32, 2], out: Tensor[f32, 2], step: int):
+    i = cube.ABSOLUTE_POS
+    low = 2 * i - (i & (step - 1))
+    for part in range(2):
+        out[low, part] = x[low, part] + x[low + step, part]
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+@pytest.mark.parametrize("step", [1, 8, 64])
+def test_pairs_a_run_time_step_apart(launch, step, columns):
+    x, out = floats(256, columns), np.zeros((256, columns), np.float32)
+    launch(stage, 2, 64, x, out, step)
+    expected = np.zeros((128 // step, 2, step, columns))
+    expected[:, 0, :, :2] = x.reshape(expected.shape).sum(1)[..., :2]
+    np.testing.assert_array_equal(out, expected.reshape(out.shape))
+
+
+@cube.kernel
+def centre_rows(a: Tensor[f32, 2], out: Tensor[f32, 2]):
+    row, lane = cube.CUBE_POS * 2 + cube.PLANE_POS, cube.UNIT_POS % 32
+    total = 0.0
+    for j in range(lane, a.shape[1], 32):
+        total += a[row, j]
+    total = cube.plane_sum(total)
+    for j in range(lane, a.shape[1], 32):
+        out[row, j] = a[row, j] - total
+
+
+@pytest.mark.parametrize("columns", [5, 64, 77])
+def test_a_plane_for_each_row(launch, columns):
+    a, out = floats(4, columns), floats(4, columns)
+    launch(centre_rows, 2, (16, 4), a, out)
+    np.testing.assert_array_equal(out, a - a.sum(1, keepdims=True))
+    with pytest.raises(IndexError, match=f"index {columns - 1} "):
+        launch(centre_rows, 2, (16, 4), a, out[:, :-1])
+
+
+@cube.kernel
+def four_each(x: Array[f32], out: Array[f32]):
+    i = i32(cube.CUBE_POS_X) * cube.CUBE_DIM + i32(cube.UNIT_POS)
+    for j in range(4):
+        if 4 * i + j < len(x):
+            out[4 * i + j] = x[4 * i + j] + i
+
+
+@pytest.mark.parametrize("length", [3, 510, 701])
+def test_several_elements_for_each_unit(launch, length):
+    x, out = floats(length), np.zeros(1000, np.float32)
+    launch(four_each, 9, 24, x, out)
+    np.testing.assert_array_equal(out, np.pad(x + np.arange(length) // 4, (0, 1000 - length)))

@@ -287,3 +287,32 @@ def test_a_float_that_follows_the_position_needs_no_check():
     store %y, %at, %a"""
     _, (fast,), (cold,) = lowered(POSITION + body)
     assert not named("check_index", fast.regions[0]) and named("check_index", cold.regions[0])
+
+
+def test_a_position_computed_in_32_bits_fuses():
+    parts = "%c: i64 = cube_pos {axis=0}\n%u: i64 = unit_pos {axis=0}\n%c32: i32 = cast %c\n%u32: i32 = cast %u\n"
+    body = parts + "%first: i32 = mul %c32, WIDTH:i32\n%i: i32 = add %first, %u32\nstore %z, %i, %i"
+    assert fuse_cubes(kernel(body.replace("WIDTH", "64")))
+    assert not fuse_cubes(kernel(body.replace("WIDTH", "65")))
+
+
+def test_a_loop_from_the_lane_loses_its_check_in_the_trips_that_all_make():
+    loop = 'for %lane, %n, 32:i64 (%j: i64) {\ncheck_index %j, %size {array="x", axis=0}\nstore %x, %j, %a\n}'
+    _, (fast,), _ = lowered(POSITION + "%size: i64 = shape %x {axis=0}\n%lane: i64 = and %u, 31:i64\n" + loop)
+    common, rest = named("loop", fast.regions[0])
+    assert [len(named("check_index", each.regions[0])) for each in (common, rest)] == [0, 1]
+
+
+def test_a_row_that_a_plane_shares_is_not_left_scalar():
+    bounds = "%row: i64 = shr %i, 5:i64\n%end: i32 = load %z, %row\n%stop: i64 = cast %end\n"
+    loop = "%start: i64 = add %row, %u\nfor %start, %stop, 32:i64 (%j: i64) {\nstore %x, %j, %a\n}"
+    _, fast, _ = lowered(POSITION + bounds + loop)
+    assert all(each.attributes["width"] >= 8 for each in fast) and fast
+
+
+def test_the_bound_tests_of_a_units_several_elements_leave_the_fast_version():
+    body = POSITION + "%even: i64 = mul %i, 2:i64\n%odd: i64 = add %even, 1:i64\n"
+    for name in ("even", "odd"):
+        body += f"%{name}_in: bool = lt %{name}, %n\nif %{name}_in {{\nstore %x, %{name}, %a\n}}\n"
+    _, (fast,), _ = lowered(body)
+    assert [each.op for each in fast.regions[0].body].count("store") == 2

@@ -8,6 +8,7 @@ from cube_llvm_cpu.emit.function import Register, element_of, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_lower.effects import accessed_type
+from cube_lower.patterns import operands_of
 
 #: The most bytes by which the scratch memory is padded so that inactive lanes need no mask.
 _MOST_OVERREACH = 8192
@@ -32,8 +33,16 @@ class Access:
 
     def first(self, offset: int = 0) -> Register:
         """The first lane's address, moved on by some elements."""
-        pointer = self.at(self.gang.held(self.index))
+        pointer = self.at(self.code.extract(self.gang.held(self.index), 0))
         return self.code.address(pointer, self.element, offset) if offset else pointer
+
+    def moving_part(self) -> tuple[Register, list[Register]]:
+        """The index without the uniform values that are added to it, and those. Rows then share the tests on it."""
+        gang, index, addends = self.gang, self.index, []
+        while any(map(gang.is_uniform, terms := operands_of(index, "add"))):
+            index, addend = sorted(terms, key=gang.is_uniform)
+            addends.append(gang.held(addend))
+        return gang.vector(index), addends
 
     def read(self, pointer: Register, lanes: int = 0) -> Register:
         return self.code.load(Register(self.element, lanes, ""), pointer, self.size)

@@ -11,6 +11,7 @@ from cube_llvm_cpu.emit.control import emit_barrier, emit_instructions
 from cube_llvm_cpu.emit.function import Function, Register, element_of, i64, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import CACHE_LINE, Machine
+from cube_llvm_cpu.emit.pieces import wrapping_values
 from cube_llvm_cpu.emit.totals import MOST_TOTALS, Totals
 from cube_llvm_cpu.passes.neighbours import find_neighbours
 from cube_llvm_cpu.passes.shapes import find_shapes
@@ -120,6 +121,7 @@ class _Entry:
             reach=self.reach,
             used=used_values(kernel.body),
             from_memory=from_memory,
+            wrapping=wrapping_values(kernel.body, shapes) - from_memory,
             neighbours=find_neighbours(kernel, shapes),
         )
         self.known: dict[str, Register] = {"team_rank": _argument("rank"), "team_size": _argument("size")}

@@ -3,18 +3,18 @@
 from functools import partial, reduce
 from itertools import pairwise
 
-from cube_ir.ir import Instruction, Value
+from cube_ir.ir import Instruction
 from cube_ir.types import BOOL
 from cube_llvm_cpu.emit.access import Access, cover
 from cube_llvm_cpu.emit.function import Register, literal, literals
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.packed import is_packed, load_packed
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permutes_quickly
+from cube_llvm_cpu.emit.pieces import Piece, try_pieces
 from cube_llvm_cpu.emit.transpose import load_runs, split_runs, suits_runs
 from cube_llvm_cpu.passes.neighbours import Group
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
-from cube_lower.patterns import operands_of
 
 
 def emit_load(gang: Gang, instruction: Instruction) -> Register:
@@ -65,10 +65,22 @@ def _load(access: Access) -> Register:
         return _load_each(access)
     if (gang.mask is None or access.may_overreach(gang.width)) and (butterfly := find_butterfly(access)):
         return permute(gang, access.read(butterfly.block, gang.width), butterfly.places)
-    indices = gang.vector(access.index)
-    if _may_be_window(access):
-        return _load_window(access, indices)
-    return _gather(access, indices)
+    return _load_varying(access)
+
+
+def _load_varying(access: Access) -> Register:
+    gang, code = access.gang, access.code
+    result = code.variable(literal(access.element, 0, gang.width))
+
+    def read(pieces: list[Piece]) -> None:
+        for piece in pieces:
+            result.set(code.select(piece.mask, access.read_masked(*piece), result.get()))
+
+    with code.block() as done:
+        if gang.machine.masks_loads(access.size):
+            try_pieces(access, read, done)
+        result.set((_load_window if _may_be_window(access) else _gather)(access, gang.vector(access.index)))
+    return result.get()
 
 
 def _load_aligned(access: Access) -> Register | None:
@@ -136,34 +148,28 @@ def _may_be_window(access: Access) -> bool:
 def _load_window(access: Access, indices: Register) -> Register:
     """Computed indices, as in resampling or clamping, mostly lie close together between the first and the last."""
     gang, code, window = access.gang, access.code, 2 * access.gang.width
-    ends = gang.end_lanes()
-    part, addends = _moving_part(gang, access.index)  # rows that are sampled alike then share the tests
-    moving = gang.vector(part)
-    low, high = (code.extract(moving, lane) for lane in ends)
-    places, reach = code.binary("sub", moving, code.splat(low, gang.width)), code.binary("sub", high, low)
-    first = reduce(partial(code.binary, "add"), map(gang.held, addends), low)
+    padded = access.may_overreach(window)  # then a whole window may be read, even from an idle first lane
+    moving, addends = access.moving_part()
+    if padded:
+        low, reach = code.extract(moving, 0), literal(moving.element, window - 1)
+    else:
+        low, high = (code.extract(moving, lane) for lane in gang.end_lanes())
+        reach = code.binary("sub", high, low)
+    places = code.binary("sub", moving, code.splat(low, gang.width))
+    first = access.at(reduce(partial(code.binary, "add"), addends, low))
     outside = gang.among_active(code.compare("ugt", places, code.splat(reach, gang.width)))
     result = code.variable(literal(access.element, 0, gang.width))
     with code.block() as done:
         with code.when(code.binary("or", code.any(outside), code.compare("uge", reach, window))):
             result.set(_gather(access, indices))
             code.jump(done)
-        if access.may_overreach(window):
-            table = access.read(access.at(first), window)
+        if padded:
+            table = access.read(first, window)
         else:
             limit = code.splat(code.resize(reach, "i32", signed=True), window)
-            table = access.read_masked(access.at(first), code.compare("sle", literals("i32", range(window)), limit))
+            table = access.read_masked(first, code.compare("sle", literals("i32", range(window)), limit))
         result.set(permute(gang, table, code.resize(places, "i32", signed=True)))
     return result.get()
-
-
-def _moving_part(gang: Gang, index: Value) -> tuple[Value, list[Value]]:
-    """What is left of an index without the uniform values that are added to it, and those."""
-    addends = []
-    while any(map(gang.is_uniform, terms := operands_of(index, "add"))):
-        index, addend = sorted(terms, key=gang.is_uniform)
-        addends.append(addend)
-    return index, addends
 
 
 def _gather(access: Access, indices: Register) -> Register:

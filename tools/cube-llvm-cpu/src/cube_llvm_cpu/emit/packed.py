@@ -6,15 +6,23 @@ The stride is tested at run time, for any array. `passes/packed_rows.py` does be
 from collections.abc import Sequence
 
 from cube_llvm_cpu.emit.access import Access
-from cube_llvm_cpu.emit.function import Register
+from cube_llvm_cpu.emit.function import Register, literals
 from cube_llvm_cpu.passes.shapes import Kind
 
 
 def is_packed(access: Access, runs: list[range]) -> Register | None:
     """None if it cannot be."""
-    if access.shape.kind is not Kind.STRIDED or len(runs) > 1:
+    gang, code = access.gang, access.code
+    if len(runs) > 1 or access.shape.is_known:
         return None
-    return access.code.compare("eq", access.gang.stride(access.index), len(runs[0]))
+    if access.shape.kind is Kind.STRIDED:
+        return code.compare("eq", gang.stride(access.index), len(runs[0]))
+    if access.index not in gang.wrapping:
+        return None
+    indices, _ = access.moving_part()
+    offsets = literals(indices.element, range(0, len(runs[0]) * gang.width, len(runs[0])))
+    origins = code.binary("sub", indices, offsets)
+    return code.negate(code.any(code.compare("ne", origins, code.splat(code.extract(origins, 0), gang.width))))
 
 
 def load_packed(access: Access, run: range) -> list[Register]:

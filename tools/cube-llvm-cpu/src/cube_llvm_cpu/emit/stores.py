@@ -7,6 +7,7 @@ from cube_llvm_cpu.emit.function import Function, Register, literals
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.packed import is_packed, store_packed
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permute_mask
+from cube_llvm_cpu.emit.pieces import Piece, try_pieces
 from cube_llvm_cpu.emit.transpose import split_runs, store_runs, suits_runs
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
@@ -58,7 +59,15 @@ def _store(access: Access, value: Value) -> None:
     if butterfly := find_butterfly(access):
         mask = gang.mask and permute_mask(gang, gang.mask, butterfly.places)
         _store_block(access, butterfly.block, permute(gang, stored, butterfly.places), mask)
-    else:
+        return
+
+    def write(pieces: list[Piece]) -> None:
+        for piece in pieces:
+            _store_masked(access, piece.pointer, stored, piece.mask)
+
+    with code.block() as done:
+        if gang.machine.has_masks:
+            try_pieces(access, write, done)
         _scatter(access, stored)
 
 
@@ -125,7 +134,11 @@ def _store_block(access: Access, pointer: Register, stored: Register, mask: Regi
                 with code.when(code.compare("eq", code.bits(mask), -1)):
                     code.store(stored, pointer, access.size)
                     code.jump(done)
-            code.do(f"call void @llvm.masked.store({stored}, ptr align {access.size} {pointer.name}, {mask})")
+            _store_masked(access, pointer, stored, mask)
+
+
+def _store_masked(access: Access, pointer: Register, stored: Register, mask: Register) -> None:
+    access.code.do(f"call void @llvm.masked.store({stored}, ptr align {access.size} {pointer.name}, {mask})")
 
 
 def _scatter(access: Access, stored: Register) -> None:

@@ -16,8 +16,9 @@ from dataclasses import replace
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS, Scope
 from cube_ir.rewrite import Rewriter
-from cube_ir.types import I64
+from cube_ir.types import I32, I64, U32
 from cube_llvm_cpu.passes.widths import has_loops
+from cube_lower.simplify import simplify
 
 
 def uses_planes(region: Region) -> bool:
@@ -51,13 +52,15 @@ def _sees_only_grid(kernel: Kernel) -> bool:
     excess: dict[Value, int] = {}
     for each in kernel.body.walk():
         terms = [excess.get(operand, 0) for operand in each.operands]
-        factors = [operand.value for operand in each.operands if isinstance(operand, Constant) and operand.type is I64]
+        factors = [operand.value for operand in each.operands if isinstance(operand, Constant)]
         if each.op == "first_x" or (each.op in ("unit_pos", "cube_pos") and each.attributes["axis"] == 0):
             excess[each.result] = 1 if each.op == "cube_pos" else -kernel.cube_dim[0]
         elif each.op in ("add", "sub"):
             excess[each.result] = terms[0] + (terms[1] if each.op == "add" else -terms[1])
-        elif each.op == "mul" and factors:
+        elif each.op == "mul" and factors and any(terms):
             excess[each.result] = sum(terms) * factors[0]
+        elif each.op == "cast" and each.result.type in (I32, U32):  # sums that agree in 64 bits agree in 32
+            excess[each.result] = terms[0]
         elif any(terms):
             return False
     return not any(
@@ -83,7 +86,8 @@ class _Fuse(Rewriter):
 def flatten_cube(kernel: Kernel) -> Kernel:
     if kernel.units == kernel.cube_dim[0]:
         return kernel
-    return replace(_Flatten(kernel).run(kernel), cube_dim=(kernel.units, 1, 1))
+    # Simplified, for only shifts and masks give shapes.
+    return simplify(replace(_Flatten(kernel).run(kernel), cube_dim=(kernel.units, 1, 1)))
 
 
 class _Flatten(Rewriter):

@@ -8,7 +8,8 @@ Away from the edges of the data, edge tests come out the same in every unit, cla
 nothing, and no index is out of bounds. The guard asks exactly that, once for the whole box.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -22,11 +23,13 @@ from cube_llvm_cpu.passes.linear import Linear
 from cube_lower.folding import FoldingBuilder
 from cube_lower.ranges import Ranges
 from cube_lower.structure import exits
+from cube_lower.uniformity import dependents
 
 #: Values this small are positions within a cube. Tests on them split every cube, not just those at an edge.
 _LOCAL = 4096
 #: A smaller constant divisor or step would cut most gangs in two.
 _LONG_PERIOD = 32
+_TILE = 128
 _FLOAT_DEPTH = 6
 
 
@@ -73,8 +76,11 @@ class _Speculator(Rewriter):
             self.values[self.y] = box[2]
             self.inside.remove(self.y)
             del self.intervals[self.y]
+        self.counted = dependents(region, (each.regions[0].arguments[0] for each in region.walk() if each.op == "for"))
         self.guards: dict[Value, None] = {}
         self.linear = Linear()
+        tests = (each for each in region.walk() if each.op == "lt" and each.operands[0].scalar.is_integer)
+        self.upper_tests = Counter(map(self.kin, tests))
         self.outermost: dict[_Family, tuple[int, Value]] = {}  # how far out it lies, and the end
         self.path: Value | None = TRUE  # when the code being copied runs, if the preamble can tell
 
@@ -121,6 +127,10 @@ class _Speculator(Rewriter):
 
     def is_local(self, *olds: Value) -> bool:
         return all(-_LOCAL <= low and high <= _LOCAL for low, high in map(self.ranges.of, olds))
+
+    def is_position(self, variable: Value) -> bool:
+        """Of an interval's variables, these are x, y and a place within a plane or a tile, such as `x % 32`."""
+        return variable in (self.x, self.y) or (variable not in self.counted and self.ranges.of(variable)[1] < _TILE)
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         op = instruction.op
@@ -208,14 +218,22 @@ class _Speculator(Rewriter):
             self.require(ahead("or", ahead("lt", a.high, b.low), ahead("lt", b.high, a.low)), a, b)
             return self.settle(instruction, FALSE if op == "eq" else TRUE)
         always = ahead(op, a.high, b.low)
+        spread = op == "lt" and b.is_point and (a.slopes.get(self.x) or 0) > 1
+        if spread and self.upper_tests[self.kin(instruction)] > 1:
+            self.require(always, a, b)  # `4 * x + j < n` for each j: a branch for each would keep their accesses apart
+            return self.settle(instruction, TRUE)
         self.require(ahead("or", always, ahead("not", ahead(op, a.low, b.high))), a, b)
         return self.settle(instruction, always)
 
+    def kin(self, comparison: Instruction) -> Hashable:
+        """The same for comparisons whose left sides differ by a constant."""
+        return frozenset(self.linear.of(comparison.operands[0]).terms.items()), comparison.operands[1]
+
     def is_edge_test(self, comparison: Instruction, a: Interval, b: Interval) -> bool:
         """Whether most boxes lie on one side of it. A counter meets a position somewhere in nearly every box."""
-        positions, variables = {self.x, self.y}, a.slopes.keys() | b.slopes.keys()
-        if variables & positions:
-            return a.is_point or b.is_point or variables <= positions
+        variables = a.slopes.keys() | b.slopes.keys()
+        if any(map(self.is_position, variables)):
+            return a.is_point or b.is_point or variables <= {self.x, self.y}
         # A lone unit's place in the data is whatever it adds to the counter, as in `start + j < n`.
         moving = comparison.operands[a.is_point]
         offset = (a.is_point or b.is_point) and len(self.linear.of(moving).terms) > len(variables)
@@ -319,7 +337,7 @@ class _Speculator(Rewriter):
             return self.copy(loop, operands)
         # Units of one gang take nearly as many steps only if the length follows the position and the steps are long.
         if length is None or not (
-            length.is_point or (length.slopes.keys() <= {self.x, self.y} and pace.most >= _LONG_PERIOD)
+            length.is_point or (all(map(self.is_position, length.slopes)) and pace.most >= _LONG_PERIOD)
         ):
             if step.least == step.most == 1:
                 last = self.ahead("sub", stop.high, 1)

@@ -2,13 +2,30 @@
 
 from cube_ir.ir import Instruction, Region, Value
 from cube_llvm_cpu.passes.linear import Linear
-from cube_llvm_cpu.passes.shapes import Shapes
+from cube_llvm_cpu.passes.shapes import UNIFORM, Shape, Shapes
 from cube_lower.effects import accessed_type
+
+_DEPTH = 8
+
+
+class _Probe(Shapes):
+    depth = 0
+
+    def of(self, value: Value) -> Shape:
+        """Also looks outside the region: that `start` is `128 * cube` makes `(start + x) // 32` uniform."""
+        definition = value.definition
+        if value not in self.found and definition and definition.op in ("add", "sub", "mul", "shl"):
+            self.found[value] = UNIFORM
+            if self.depth < _DEPTH:
+                self.depth += 1
+                self.found[value] = self.result(definition, 1)
+                self.depth -= 1
+        return super().of(value)
 
 
 def probe(region: Region, lanes: int) -> Shapes:
     """The shapes in an aligned gang along the region's first argument."""
-    shapes = Shapes()
+    shapes = _Probe()
     shapes.walk_gang(region, lanes, lanes)
     return shapes
 
