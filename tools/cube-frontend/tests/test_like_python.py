@@ -326,6 +326,15 @@ FUNCTIONS = {
             if i: a += 12 // items[0]
             items = pair(i + 1, 2)
         return 10 * items[0] + first[0] + a""",
+    "a loop learns each list's own type": """
+        own, total = ([0],), 0
+        for i in range(a):
+            own, whole, halves = ([i],), [2**60 + 1], [0]
+            for _ in range(b):
+                whole[0] += 2
+                halves[0] += 0.5
+            total += int(whole[0]) % 8 + int(halves[0])
+        return total + own[0][0]""",
     "a helper changes what a while tests": """
         items = [0]
         while items[0] < 5: bump(items, 0, 2)

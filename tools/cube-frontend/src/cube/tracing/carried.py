@@ -23,14 +23,16 @@ from cube_ir.types import I64
 _MOST_ATTEMPTS = 200
 _REWOUND = ("variables", "positions", "memory", "clock", "spent", "repeats")  # what an attempt changes in the trace
 
-#: A variable's name or a list's birth, then the places of the parts that lead to one number.
-Address = tuple[str | int, ...]
+#: A variable's name or a list's label, then the places of the parts that lead to one number.
+Address = tuple[Hashable, ...]
 
 
 class Settling:
     """What the attempts at one nest of loops have learnt."""
 
-    def __init__(self) -> None:
+    def __init__(self, began: int) -> None:
+        self.began = began
+        self.labels: list[Hashable] = []  # of the lists that this attempt has made
         self.first = True
         self.again = False
         self.found_list = False  # that changes: its items have yet to have a first attempt
@@ -42,11 +44,17 @@ class Settling:
         self.visits[loop] += 1
         return self.lessons.setdefault((loop, self.visits[loop]), {})
 
+    def label(self, origin: Hashable) -> Hashable:
+        """Tells a new list by where it is made, for another attempt may make more lists before it."""
+        self.visits[origin] += 1
+        self.labels.append(label := (self.began, origin, self.visits[origin]))
+        return label
+
 
 def settled(t: Trace, attempt: Callable[[], Outcome]) -> Outcome:
     if t.settling:
         return attempt()
-    t.settling = settling = Settling()
+    t.settling = settling = Settling(t.mark())
     location = t.location
     ends = [(region.body, len(region.body)) for region in (t.current, t.prelude)]
     start = {name: copy.copy(getattr(t, name)) for name in _REWOUND}
@@ -60,6 +68,8 @@ def settled(t: Trace, attempt: Callable[[], Outcome]) -> Outcome:
         vars(t).update({name: copy.copy(value) for name, value in start.items()}, location=location)
         settling.first, settling.again, settling.found_list = settling.found_list, False, False
         settling.visits.clear()
+        while settling.labels:
+            del t.lists[settling.labels.pop()]
     raise Refusal("the types of this loop's variables do not settle", "give their first values a type, as in f32(0)")
 
 
@@ -200,8 +210,12 @@ class Carried:
                 result.loose = value.loose and slot.value.loose
             return result
 
-        return {key: self._map(start, _root(key), leaf) for key, start in self.start.items()}
+        variables = {}
+        for key, start in self.start.items():
+            with blaming(self.t, key):
+                variables[key] = self._map(start, _root(key), leaf)
+        return variables
 
 
 def _root(key: str | List) -> Address:
-    return (key if isinstance(key, str) else key.born,)
+    return (key if isinstance(key, str) else key.label,)

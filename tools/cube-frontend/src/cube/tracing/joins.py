@@ -52,6 +52,7 @@ def only(outcome: Outcome) -> Outcome:
 @contextmanager
 def blaming(t: Trace, key: Any) -> Iterator[None]:
     """Says which variable a refusal is about, at its last assignment."""
+    t.subject = key.label if isinstance(key, List) else key
     try:
         yield
     except Refusal as refusal:
@@ -62,6 +63,7 @@ def blaming(t: Trace, key: Any) -> Iterator[None]:
             subject = "a list" if isinstance(key, List) else f"'{key}'"
             subject = "this choice is made at run time" if key == VALUE else f"{subject} changes at run time"
         raise Refusal(f"{subject}, and {refusal.message}", refusal.fix) from None
+    t.subject = None
 
 
 class Junction(ABC):

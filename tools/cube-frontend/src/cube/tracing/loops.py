@@ -141,7 +141,6 @@ class _Loop(Junction):
             if isinstance(target, ast.Name) and isinstance(value := head.get(target.id), Lanes | List):
                 changed.update(self._lists_in(value) if isinstance(value, List) else [target.id])
         lists = [self.t.lists[root] for root, *_ in carried.lessons if root in self.t.lists]
-        lists = [each for each in lists if each.born < self.mark]
         for each in sorted({*lists, *(key for key in changed if isinstance(key, List))}, key=lambda key: key.born):
             head[each] = carried.carry(each, each.items(self.before))
         for key in [key for key in head if isinstance(key, str) and key in changed]:
@@ -204,7 +203,7 @@ class _Loop(Junction):
         for key in variables:
             if isinstance(key, List) and key.born < self.mark and key not in self.carried.start:
                 if variables[key] is not self.head.get(key):
-                    self.carried.learn((key.born,), None)  # changed through another name, or by a helper
+                    self.carried.learn((key.label,), None)  # changed through another name, or by a helper
         return self.carried.next_values(variables, region)
 
     def _new(self, variables: Variables) -> Variables:

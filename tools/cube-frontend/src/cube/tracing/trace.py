@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -50,7 +50,8 @@ class Trace(Builder):
         self.depth = 0  # of regions
         self.clock = 0  # stamps values and lists, so that a join can tell which were made before it began
         self.born: dict[Value, int] = {}
-        self.lists: dict[Any, List] = {}  # by birth, which is the same at each attempt at a loop
+        self.lists: dict[Any, List] = {}  # by label
+        self.subject: Hashable = None  # the variable that is being joined or carried
         self.dissolved: dict[Region, Region] = {}  # the arms of an `if` that became selects, and where they went
         self.memory = {"shared": 0, "local": 0}  # in bytes
         self.tables: dict[int, tuple[Any, ...]] = {}  # by identity, the tuples that mean in a kernel just what they are
@@ -119,8 +120,9 @@ class Trace(Builder):
 
     def new_list(self, items: Sequence[Any]) -> List:
         born = self.mark()
-        self.lists[born] = List(tuple(items), born)
-        return self.lists[born]
+        label = self.settling.label((self.location, self.subject)) if self.settling else born
+        self.lists[label] = made = List(tuple(items), born, label)
+        return made
 
     def enter(self, region: Region, depth: int) -> None:
         if depth > limits.REGION_DEPTH:

@@ -84,6 +84,7 @@ class List(Staged):
 
     initial: tuple[Any, ...]
     born: int
+    label: Hashable  # unlike `born`, the same at each attempt at a loop
     chosen: tuple[Number, tuple[List, ...]] | None = None  # the run-time index that gave it, and the lists it indexed
     is_copy: bool = False  # it stands for whichever of several lists a unit has
 
