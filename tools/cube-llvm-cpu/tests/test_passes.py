@@ -316,3 +316,23 @@ def test_the_bound_tests_of_a_units_several_elements_leave_the_fast_version():
         body += f"%{name}_in: bool = lt %{name}, %n\nif %{name}_in {{\nstore %x, %{name}, %a\n}}\n"
     _, (fast,), _ = lowered(body)
     assert [each.op for each in fast.regions[0].body].count("store") == 2
+
+
+@pytest.mark.parametrize(
+    ("index", "step"),
+    [
+        ("%j: u32 = cast %i\n%k: u32 = add %j, 4294967295:u32\n%at: i64 = cast %k", 1),
+        ("%j: i32 = cast %i\n%k: i32 = mul %j, 3:i32\n%at: i64 = cast %k", 3),
+        ("%j: i64 = add %i, -2:i64\n%at: i64 = abs %j", 1),
+    ],
+)
+def test_an_index_has_a_fixed_step_in_the_fast_version(index, step):
+    result, (fast,), _ = lowered(f"{POSITION}{index}\nstore %x, %at, %a")
+    (store,) = named("store", fast.regions[0])
+    assert find_shapes(result.body).of_index(store.operands[1]).step == step
+
+
+def test_no_guard_expects_a_hash_not_to_wrap():
+    hashed = "%j: u32 = cast %i\n%k: u32 = mul %j, 2654435761:u32\n%m: u32 = cast %n\n%low: bool = lt %k, %m\n"
+    _, (fast,), _ = lowered(POSITION + hashed + "%v: f32 = select %low, %a, 0.0:f32\nstore %x, %i, %v")
+    assert named("lt", fast.regions[0])

@@ -1,12 +1,14 @@
 """Where the lanes of a load, a store or an atomic point."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
 
 from cube_ir.ir import Instruction
 from cube_ir.types import BOOL
 from cube_llvm_cpu.emit.function import Register, element_of, literal
 from cube_llvm_cpu.emit.gang import Gang
-from cube_llvm_cpu.passes.shapes import Kind
+from cube_llvm_cpu.passes.shapes import Kind, Shape
 from cube_lower.effects import accessed_type
 from cube_lower.patterns import operands_of
 
@@ -17,12 +19,15 @@ _MOST_OVERREACH = 8192
 class Access:
     """Where the lanes of one memory instruction point."""
 
-    def __init__(self, gang: Gang, instruction: Instruction) -> None:
+    def __init__(self, gang: Gang, instruction: Instruction, step: int | None = None) -> None:
+        """`step` is what a run-time stride has turned out to be."""
         type = accessed_type(instruction)
         self.gang, self.code, self.instruction = gang, gang.code, instruction
         self.buffer, self.index = instruction.operands[:2]
         self.element, self.size = "i8" if type is BOOL else element_of(type), type.size
         self.shape = gang.shapes.of_index(self.index)
+        if step:
+            self.shape = Shape(Kind.PATTERN, (*range(0, step * gang.width, step),))
         self.offsets = self.shape.offsets
         self.span = max(self.offsets) - min(self.offsets) + 1
         self.base = gang.held(self.buffer)
@@ -43,6 +48,13 @@ class Access:
             index, addend = sorted(terms, key=gang.is_uniform)
             addends.append(gang.held(addend))
         return gang.vector(index), addends
+
+    def try_steps(self, steps: Iterable[int], move: Callable[[Access], object], done: str) -> None:
+        """A stride that is an argument, as in BLAS or a convolution, is often small. If so, jumps to `done`."""
+        for step in steps if self.shape.kind is Kind.STRIDED else ():
+            with self.code.when(self.code.compare("eq", self.gang.stride(self.index), step)):
+                move(Access(self.gang, self.instruction, step))
+                self.code.jump(done)
 
     def read(self, pointer: Register, lanes: int = 0) -> Register:
         return self.code.load(Register(self.element, lanes, ""), pointer, self.size)

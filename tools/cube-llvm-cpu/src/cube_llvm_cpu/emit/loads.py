@@ -61,8 +61,6 @@ def _load(access: Access) -> Register:
         return access.read_masked(access.first(), gang.active())
     if shape.kind is Kind.PATTERN and not shape.is_scattered and access.buffer.buffer.space == "global":
         return _load_if_within(access)
-    if shape.kind is Kind.STRIDED and gang.mask is None:
-        return _load_each(access)
     if (gang.mask is None or access.may_overreach(gang.width)) and (butterfly := find_butterfly(access)):
         return permute(gang, access.read(butterfly.block, gang.width), butterfly.places)
     return _load_varying(access)
@@ -77,9 +75,14 @@ def _load_varying(access: Access) -> Register:
             result.set(code.select(piece.mask, access.read_masked(*piece), result.get()))
 
     with code.block() as done:
-        if gang.machine.masks_loads(access.size):
+        masks = gang.machine.masks_loads(access.size)
+        access.try_steps((1, 2) if gang.mask is None else (1,) if masks else (), lambda at: result.set(_load(at)), done)
+        if masks:
             try_pieces(access, read, done)
-        result.set((_load_window if _may_be_window(access) else _gather)(access, gang.vector(access.index)))
+        if access.shape.kind is Kind.STRIDED and gang.mask is None:
+            result.set(_load_each(access))
+        else:
+            result.set((_load_window if _may_be_window(access) else _gather)(access, gang.vector(access.index)))
     return result.get()
 
 

@@ -22,8 +22,8 @@ class Piece(NamedTuple):
 
 
 def wrapping_values(body: Region, shapes: Shapes) -> set[Value]:
-    """What depends on a quotient or a remainder that differs across the lanes."""
-    results = (each.result for each in body.walk() if each.op in ("trunc_div", "trunc_mod", "and"))
+    """What depends on a remainder that differs across the lanes."""
+    results = (each.result for each in body.walk() if each.op in ("trunc_mod", "and"))
     return dependents(body, (each for each in results if each.scalar.is_integer and not shapes.of(each).is_uniform))
 
 

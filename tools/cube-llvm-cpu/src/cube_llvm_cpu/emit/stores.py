@@ -66,6 +66,7 @@ def _store(access: Access, value: Value) -> None:
             _store_masked(access, piece.pointer, stored, piece.mask)
 
     with code.block() as done:
+        access.try_steps((1,), lambda at: _store_block(at, at.first(), stored, gang.mask), done)
         if gang.machine.has_masks:
             try_pieces(access, write, done)
         _scatter(access, stored)

@@ -15,6 +15,7 @@ from cube_ir.types import I64, U64, Scalar
 from cube_lower.ranges import Ranges
 
 _SUMMAND, _FACTOR = 2**61, 2**31
+_HASH_FACTOR = 2**20  # a 32-bit product with one this large is meant to wrap
 
 
 class Interval(NamedTuple):
@@ -60,17 +61,19 @@ class Arithmetic:
 
     def result(self, instruction: Instruction, operands: Sequence[Interval]) -> Interval | None:
         op, a, b = instruction.op, operands[0], operands[-1]
-        known = b.is_point and b.least == b.most
+        known, type = b.is_point and b.least == b.most, instruction.result.scalar
         interval: Interval | None = None
         if op == "cast":
             interval = a
+        elif op == "add" and known and not type.is_signed and b.least > type.highest // 2:  # `i - 1`, folded
+            interval = self.add(a, _constant(b.least - 2**type.bits, b.needs))
         elif op == "add":
             interval = self.add(a, b)
         elif op == "sub":
             interval = self.subtract(a, b)
         elif op == "neg":
             interval = self.scale(a, -1)
-        elif op == "mul":
+        elif op == "mul" and not (known and type.bits == 32 and abs(b.least) >= _HASH_FACTOR):
             interval = self.multiply(a, b)
         elif op in ("min", "max"):
             pick = min if op == "min" else max
@@ -86,7 +89,7 @@ class Arithmetic:
             most = b.least - (op == "floor_mod")
             # Its own variable: `x & 31` is no more tied to `x >> 5` than a loop counter would be.
             interval = Interval(constant(I64, 0), constant(I64, most), 0, most, {instruction.result: 1})
-        return interval and self.fitting(interval, instruction.result.scalar)
+        return interval and self.fitting(interval, type)
 
     def add(self, a: Interval, b: Interval) -> Interval | None:
         slopes = {**a.slopes, **b.slopes}
@@ -136,6 +139,10 @@ class Arithmetic:
         last = self.build("sub", self.build("max", trips.high, 1), 1)
         steps = Interval(constant(I64, 0), last, 0, max(trips.most - 1, 0), {variable: 1}, trips.needs)
         return self.add(start, self.multiply(steps, step))
+
+
+def _constant(number: int, needs: tuple[Value, ...]) -> Interval:
+    return Interval(constant(I64, number), constant(I64, number), number, number, {}, needs)
 
 
 def _bent(*intervals: Interval) -> dict[Value, int | None]:

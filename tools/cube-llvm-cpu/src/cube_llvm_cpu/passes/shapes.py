@@ -196,8 +196,8 @@ def _integer_result(instruction: Instruction, shapes: list[Shape], type: Scalar,
 
 def _widen(shape: Shape, source: Scalar, target: Scalar, no_wrap: bool) -> Shape:
     modulus = min(shape.modulus, 1 << source.bits - 1)
-    # Offsets are kept modulo the narrow type, so they are the true distances only while they are small.
-    if shape.is_known and (shape.stays_within(modulus) or (no_wrap and source.bits == 32 and shape.step == 1)):
+    # Offsets are kept modulo the narrow type. With `no_wrap`, a guard has shown that they are the true distances.
+    if shape.is_known and (shape.stays_within(modulus) or (no_wrap and source.bits == 32)):
         return _shape(target, shape.lows(modulus, len(shape.offsets)), modulus)
     return VARYING
 

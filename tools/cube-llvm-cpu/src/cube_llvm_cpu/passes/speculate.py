@@ -251,6 +251,16 @@ class _Speculator(Rewriter):
                 return self.pass_on(instruction, place, operands)
         return None
 
+    def reflect(self, instruction: Instruction, operands: list[Value]) -> Value | None:
+        """`abs(x - 2)`, as at a mirrored edge: expect the position to be past it."""
+        interval = self.interval(instruction.operands[0]) if operands[0].scalar.is_integer else None
+        if interval is None or interval.slopes.get(self.x) != 1:
+            return None
+        if self.is_local(instruction.result) or self.ranges.of(instruction.operands[0])[0] < -_TILE:
+            return None  # a distance from some point, not from the edge
+        self.require(self.ahead("le", 0, interval.low), interval)
+        return self.pass_on(instruction, 0, operands)
+
     def select(self, instruction: Instruction, operands: list[Value]) -> Value | None:
         """A clamp or a reflection written with a condition: expect the side that follows x."""
         if isinstance(operands[0], Constant):
@@ -306,6 +316,8 @@ class _Speculator(Rewriter):
             return None
         if widens:
             self.require(TRUE, interval)
+            if source.bits == 32:  # shapes know the lanes' distances modulo 2**32
+                self.guards[self.ahead("lt", self.ahead("sub", interval.high, interval.low), 2**31)] = None
             return self.build("cast", operands[0], type=target, no_wrap=True)
         self.require(TRUE, self.arithmetic.fitting(interval, I32))  # few chips convert vectors of i64
         return self.build.cast(self.build.cast(operands[0], I32), target)
@@ -377,6 +389,7 @@ _RULES = {
     **dict.fromkeys(("eq", "ne", "lt", "le"), _Speculator.compare),
     **dict.fromkeys(("min", "max"), _Speculator.clamp),
     **dict.fromkeys(("floor_div", "floor_mod"), _Speculator.divide),
+    "abs": _Speculator.reflect,
     "select": _Speculator.select,
     "cast": _Speculator.cast,
 }

@@ -10,19 +10,20 @@ Rows so short that idle lanes would cost more than gathers are left alone.
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from cube_ir.ir import FALSE, Instruction, Kernel, Region, Value, constant
+from cube_ir.ir import FALSE, Constant, Instruction, Kernel, Region, Value
 from cube_ir.rewrite import Rewriter
-from cube_ir.types import I64
+from cube_ir.types import I32, I64, U32
 from cube_llvm_cpu.passes.cost import MATHS_COST, is_maths, weighted_count
 from cube_llvm_cpu.passes.linear import Linear
 from cube_lower.effects import is_pure
 from cube_lower.folding import FoldingBuilder
+from cube_lower.patterns import operands_of
 from cube_lower.ranges import ranges
 from cube_lower.uniformity import dependents
 
 _LONG_ENOUGH = 12  # whatever the region does
 _GATHER, _STRETCH = 40, 150  # in plain instructions, what a gather costs and what starting a stretch does
-_SHUFFLED = [constant(I64, divisor) for divisor in (2, 4, 8)]  # these give fixed patterns, which need no gather
+_SHUFFLED = (2, 4, 8)  # these give fixed patterns, which need no gather
 
 
 def split_rows(kernel: Kernel, lanes: int) -> Kernel:
@@ -64,15 +65,25 @@ class _Splitter(Rewriter):
         x, linear = region.arguments[0], Linear()
         unknown, moving = {*region.arguments[1:]}, {x}
         divisions, simple = [], []
+
+        def follows(value: Value) -> bool:
+            """Whether it grows by one with x, in 64 bits or, as `i32(x)` does, in 32."""
+            terms = linear.of(value).terms
+            steps = [term for term in terms if term in moving]
+            if len(steps) != 1 or terms[steps[0]] != 1:
+                return False
+            sources = operands_of(steps[0], "cast") if value.type in (I32, U32) else ()
+            return steps[0] is x or any(source.type is I64 and follows(source) for source in sources)
+
         for each in region.walk():
             if not is_pure(each) or not unknown.isdisjoint(each.operands):
                 unknown.update(each.results, *(inner.arguments for inner in each.regions))
                 continue
             simple.append(each)
-            if each.op in ("floor_div", "floor_mod") and each.result.type is I64 and each.operands[1] not in moving:
-                terms, (low, high) = linear.of(each.operands[0]).terms, self.ranges.of(each.operands[0])
-                follows = terms.get(x) == 1 and moving.intersection(terms) == {x} and max(-low, high) < 2**62
-                if follows and each.operands[1] not in _SHUFFLED:
+            if each.op in ("floor_div", "floor_mod") and each.operands[1] not in moving:
+                shuffled = isinstance(divisor := each.operands[1], Constant) and divisor.value in _SHUFFLED
+                small = max(map(abs, self.ranges.of(each.operands[0]))) < 2**62
+                if small and not shuffled and follows(each.operands[0]):
                     divisions.append(each)
             if not moving.isdisjoint(each.operands):
                 moving.add(each.result)
@@ -94,7 +105,10 @@ class _Splitter(Rewriter):
             for division in divisions:
                 dividend, divisor, result = first.lookup([*division.operands, division.result])
                 self.firsts[division] = dividend, result
-                length = build("min", length, build("sub", divisor, build("floor_mod", dividend, divisor)))
+                rest_of_row = build("sub", divisor, build("floor_mod", dividend, divisor))
+                length = build("min", length, build.cast(rest_of_row, I64))
+                if dividend.type is not I64:  # a stretch also ends where the dividend wraps
+                    length = build("min", length, build("sub", dividend.scalar.highest + 1, build.cast(dividend, I64)))
             stop = build("add", start, length)
             self.copy(units, [start, stop])
             return [stop]
@@ -103,7 +117,7 @@ class _Splitter(Rewriter):
             build.append("each_unit", (), (), {**units.attributes, "general": True}, [self.region(units.regions[0])])
 
         divisors = first_unit(build("run_start")).lookup(division.operands[1] for division in divisions)
-        short = build("lt", reduce(partial(build, "min"), divisors), shortest)
+        short = build("lt", reduce(partial(build, "min"), (build.cast(each, I64) for each in divisors)), shortest)
         if short != FALSE:
             build.if_(short, unsplit)
         build.if_(build("not", short), lambda: build.loop([build("run_start")], stretch)[:0])
