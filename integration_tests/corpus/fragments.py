@@ -216,6 +216,32 @@ def of_control():
 fragment_case("control", control, of_control, planes=3)
 
 
+def reuse(x: Tensor[f32, 2], out: Tensor[f32, 3], choice: int):
+    """Memory and fragments that change while a back end may still be putting off their use."""
+    old = SQUARE.load_a(x)
+    SQUARE.fill(f32, 1).store(x[8:])
+    kept = multiply_accumulate(old, SQUARE.load_b(x), SQUARE.fill(f32, 0))
+    multiply_accumulate(SQUARE.load_a(x), SQUARE.load_b(x), SQUARE.fill(f32, 0)).store(x)
+    first, second = kept * 2, kept + 1
+    if choice > 0:
+        first, second = second, first - first.row_max()
+    for place, each in cube.unroll(enumerate((kept, first, second))):
+        each.store(out[place])
+    multiply_accumulate(SQUARE.load_a(x[:5]), SQUARE.load_b(x[:7, :3]), SQUARE.fill(f32, 0)).store(out[3])
+
+
+def of_reuse():
+    (old,) = matrices(np.float32, (16, 16))
+    yield {"x": old.copy(), "out": blank((4, 16, 16), np.float32), "choice": 1}
+    new = np.concatenate([old[:8], np.ones((8, 16))])
+    kept, x, corner = times(old, new), times(new, new), np.zeros((16, 16))
+    corner[:5, :3] = times(x[:5, :7], x[:7, :3])
+    yield {"x": x, "out": [kept, kept + 1, 2 * (kept - kept.max(1, keepdims=True)), corner]}
+
+
+fragment_case("reuse", reuse, of_reuse, bounds="masked")
+
+
 def of_a_short_array():
     a, b = matrices(np.float16, (16, 16), (16, 15))
     yield {"a": a, "b": b, "c": np.zeros((16, 16), np.float32), "tile": SQUARE, "through": None}

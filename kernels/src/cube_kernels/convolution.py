@@ -41,8 +41,10 @@ class _Walk(NamedTuple):
 
 
 class _Extents(NamedTuple):
-    image: Pair
-    result: Pair
+    """Each is (height, width)."""
+
+    image: Shape
+    result: Shape
 
 
 @cube.func(bounds="unchecked")
@@ -203,7 +205,8 @@ def _by_tiles(x: Operand, weight: Operand, bias: Operand | None, out: Operand, w
     (images, filters, height, width), extents = out.view, _Extents(x.view[2:], out.view[2:])
     count, taps, area = filters // groups, math.prod(weight.shape[1:]), height * width
     rows_join = x.merges(-2, -1) and width * window.stride[1] == x.view[3] * window.stride[0]
-    images_join = 1 < images < _MOST_PIXELS // 256 and area < 256 and area % 16 != 0 and taps >= 128
+    # Small images would leave their last tiles half empty. Joining them costs a copy of the sums.
+    images_join = 1 < images < _MOST_PIXELS // 256 and area < 256 and area % 64 != 0 and taps >= 128
     pointwise = rows_join and not images_join and window[:3] == ((1, 1), (1, 1), (0, 0))
     if not x.on_cpu:
         units, sizes = GPU_UNITS, Tiling(64, 64, 32)

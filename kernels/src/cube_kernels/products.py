@@ -16,14 +16,19 @@ from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, matrices_at, planes, st
 _FEW = 4  # rows of a result, up to which a tile would be mostly padding
 _FEW_ON_CPU = 8  # rows, up to which the CPU multiplies a tile of b without copying it
 _DOTS = 8  # that a plane works on at once, so that they share their loads
-_ROWS_AT_ONCE = 8
+_ROWS_AT_ONCE = 8  # of b, for each pass over the totals
 _WIDEST = 4096  # columns that a cube on the CPU adds up
 
 
 @cube.func(bounds="checked")  # a bias that is too short must not read as zeros
-def _finish(row: Any, col: Any, value: Any, top: Any, left: Any, c: Any, epilogue: Any, extras: Any) -> Any:
+def _finish(row: Any, col: Any, value: Any, epilogue: Any, extras: Any) -> Any:
+    return value.dtype(epilogue(row, col, value, *extras))
+
+
+@cube.func
+def _finish_inside(row: Any, col: Any, value: Any, top: Any, left: Any, c: Any, epilogue: Any, extras: Any) -> Any:
     inside = (top + row < c.shape[0]) & (left + col < c.shape[1])
-    return value.dtype(epilogue(top + row, left + col, value, *extras)) if inside else value
+    return _finish(top + row, left + col, value, epilogue, extras) if inside else value
 
 
 @cube.kernel(default_float=f32, bounds="masked")  # past an edge a tile reads zeros and writes nothing
@@ -31,7 +36,7 @@ def multiply_tiles(a: Tensor, b: Tensor, out: Tensor, sizes: Const[Tiling], epil
     """The arrays are (..., rows, columns). A cube's planes lie one above the other, and share each tile of `b`."""
     rows, columns, depth, _ = sizes
     rest, across = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], columns))
-    batch, down = divmod(rest, ceil_div(out.shape[-2], rows))
+    batch, down = divmod(rest, ceil_div(out.shape[-2], rows)) if out.ndim > 1 else (0, 0)
     c, a, b = matrices_at(batch, out, a, b)
     tile = matrix.Shape(rows // planes(), columns, depth)
     top, left, own = down * rows, across * columns, cube.PLANE_POS * tile.m
@@ -39,9 +44,17 @@ def multiply_tiles(a: Tensor, b: Tensor, out: Tensor, sizes: Const[Tiling], epil
     for start in sizes.steps(a.shape[1]):
         of_a, of_b = staged((a[top:, start:], rows, depth), (b[start:, left:], depth, columns))
         total = matrix.multiply_accumulate(tile.load_a(of_a[own:]), tile.load_b(of_b), total)
-    if epilogue is not None:
-        total = total.elementwise(_finish, top + own, left, c, epilogue, extras)
-    total.store(c[top + own :, left:])
+    if epilogue is None:
+        total.store(c[top + own :, left:])
+    elif planes() > 1:
+        total.elementwise(_finish_inside, top + own, left, c, epilogue, extras).store(c[top + own :, left:])
+    else:  # a lone plane has so many elements that a copy of the epilogue for each would take seconds to compile
+        sums = cube.shared(total.dtype, (rows, columns))
+        total.store(sums)
+        cube.sync_cube()
+        for column in range(left + cube.UNIT_POS, min(left + columns, c.shape[1]), cube.CUBE_DIM):
+            for row in range(top, min(top + rows, len(c))):
+                c[row, column] = _finish(row, column, sums[row - top, column - left], epilogue, extras)
 
 
 #: The same, for an epilogue whose `float` has to be as wide as its sums.
@@ -115,7 +128,12 @@ def _turned(x: Operand) -> Operand:
     return x._replace(view=(*stack, columns, rows), views=(*x.views, turn))
 
 
-def _tiled(out: Operand, k: int, plain: bool, streams: bool = False) -> tuple[Step, Tiling]:
+def _bare(x: Operand) -> Operand:
+    """The kernels take a vector as one row, which saves making a view."""
+    return x.viewed(x.shape) if x.view == (1, *x.shape) and len(x.shape) == 1 else x
+
+
+def _tiled(out: Operand, k: int, streams: bool = False) -> tuple[Step, Tiling]:
     """The launch and its sizes. `streams` says that the rows of b are adjacent elements that need no conversion."""
     *stack, m, n = out.view
     columns = power_of_two(n, 16, 64)
@@ -125,7 +143,7 @@ def _tiled(out: Operand, k: int, plain: bool, streams: bool = False) -> tuple[St
         sizes = Tiling(16, 512, 16)
     else:  # tall tiles copy b least often, but threads need several tiles to share
         others, depth = math.prod(stack) * ceil_div(n, columns), 128 if 64 < k <= 128 else 64
-        is_large = plain and depth == 64 and others * ceil_div(m, 128) >= 8
+        is_large = depth == 64 and others * ceil_div(m, 128) >= 8
         tallest = 128 if is_large else 64 if others > 1 or m > 128 else 32
         sizes = Tiling(power_of_two(m, 16, tallest), columns, depth, one_step=k <= depth)
     kernel = multiply_tiles_in_f64 if out.element is f64 else multiply_tiles
@@ -143,15 +161,17 @@ def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
     (m, n), k, count = out.view[-2:], a.view[-1], math.prod(out.view[:-2])
     swaps = n < m and n <= (_FEW_ON_CPU if out.on_cpu else _FEW)
     rows, columns = (n, m) if swaps else (m, n)
-    along_k = a.strides[-1] == 1, b.strides[-min(len(b.shape), 2)] == 1  # where elements are adjacent
+    along_k = a.strides[-1] == 1, b.strides[-min(len(b.shape), 2)] == 1  # whether elements are adjacent that way
     left_along, right_along = along_k[::-1] if swaps else along_k
-    native = wide(out.element) is out.element
+    native = wide(out.element) is out.element  # a tile of any other type takes a pass to convert
 
     def thin(launch: Step, *constants: Any, turn_right: bool = False) -> Plan:
+        """For a kernel that takes the left factor, the right one or its transpose, and the result."""
         if not swaps:
-            return plan(launch, [a, _turned(b) if turn_right else b], out, *constants)
-        factors = [a if turn_right else _turned(a), _turned(b)]
-        return plan(lambda a, b, *rest: launch(b, a, *rest), factors, _turned(out), *constants)
+            *factors, result = map(_bare, (a, _turned(b) if turn_right else b, out))
+            return plan(launch, factors, result, *constants)
+        *factors, result = map(_bare, (a if turn_right else _turned(a), _turned(b), _turned(out)))
+        return plan(lambda a, b, *rest: launch(b, a, *rest), factors, result, *constants)
 
     if 0 < rows <= _FEW and count * columns:
         if right_along and k > 16 and (left_along or rows == 1):
@@ -164,8 +184,8 @@ def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
             width = PLANE * ceil_div(columns, parts * PLANE)
             return thin(add_rows[count * ceil_div(columns, width), PLANE], width, rows, _WIDEST)
     if swaps and min(columns, k) >= 32:
-        return thin(*_tiled(_turned(out), k, True, native and not right_along), None, ())
-    launch, sizes = _tiled(out, k, True, native and not along_k[1])
+        return thin(*_tiled(_turned(out), k, native and not right_along), None, ())
+    launch, sizes = _tiled(out, k, native and not along_k[1])
     return plan(launch, [a, b], out, sizes, None, ())
 
 
@@ -202,7 +222,7 @@ def _plan(of_a: Description, of_b: Description) -> Plan:
 def _plan_with_epilogue(of_a: Description, of_b: Description, *among_extras: Description) -> Plan:
     """The arrays among the extras count as inputs too, since `out` may overlap them."""
     a, b, out = _as_matrices(of_a, of_b)
-    launch, sizes = _tiled(out, a.view[-1], plain=False)
+    launch, sizes = _tiled(out, a.view[-1])
     inputs = [a, b, None, None, *(operand(each, "extras", beside=a) for each in among_extras)]
     return plan(lambda a, b, epilogue, extras, *rest: launch(a, b, rest[-1], sizes, epilogue, extras), inputs, out)
 

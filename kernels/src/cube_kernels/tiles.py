@@ -40,8 +40,9 @@ def stack_indices(flat: Any, out: Any, *factors: Any) -> Any:
 
 @cube.func
 def matrices_at(flat: Any, *stacks: Any) -> Any:
-    """The matrices that `stack_indices` names."""
-    return [x[index] if index else x for x, index in zip(stacks, stack_indices(flat, *stacks))]  # noqa: B905
+    """The matrices that `stack_indices` names. A vector is a matrix of one row."""
+    arrays = [x.reshape((1, len(x))) if x.ndim == 1 else x for x in stacks]
+    return [x[index] if index else x for x, index in zip(arrays, stack_indices(flat, *arrays))]  # noqa: B905
 
 
 @cube.func

@@ -80,7 +80,7 @@ class Shares:
 
     def formula(self, share: Share) -> tuple[list[Share], list[Share]]:
         """The steps to a computed share, in order and ending with itself, and the shares that they start from."""
-        steps, leaves = [share], []
+        steps, leaves = [share], list[Share]()
         for step in steps:
             for operand in inputs(step):
                 is_step = self.is_used_once(operand) and self._is_computed(operand, self._regions[share[0]])

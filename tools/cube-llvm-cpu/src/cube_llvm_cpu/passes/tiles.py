@@ -146,11 +146,13 @@ class _TileKeeper(FragmentLowerer):
         return self._read(total, 0)
 
     def _factor(self, share: Share, type: Scalar, rows: int, cols: int) -> Window:
+        """Where a multiply finds it: in the array that it was never copied from, or else in a tile."""
         window = self.windows.get(share)
         if window and share not in self.tiles:
             return window
-        extents = window[4:] if window else (constant(I64, rows), constant(I64, cols))
-        return Window(self._readable(share, type), *[constant(I64, 0)] * 3, *extents)
+        height, width = window[4:] if window else (constant(I64, rows), constant(I64, cols))
+        unused = constant(I64, 0)
+        return Window(self._readable(share, type), unused, unused, unused, height, width)
 
     def _copy(self, instruction: Instruction, window: Window, tile: Value) -> None:
         rows, cols = (instruction.attributes[name] for name in ("rows", "cols")[:: -1 if self.transposed else 1])
@@ -205,7 +207,7 @@ class _TileKeeper(FragmentLowerer):
             if tile is not home:
                 sources[home] = tile if tile and tile not in moves else self._copied(share, home.scalar)
         for home, source in sources.items():
-            self._run(home, range(self.lengths[home]), {(): _Place(source, 0)}, [], ())
+            self._run(home, range(self.lengths[home]), {moves[home]: _Place(source, 0)}, [], moves[home])
 
     # Tiles from other tiles
 
@@ -253,6 +255,8 @@ class _TileKeeper(FragmentLowerer):
 
     def _run(self, tile: Value, elements: range, sources: dict[Share, Value | _Place], steps: list[Share],
              result: Share) -> None:  # fmt: skip
+        """A loop that fills those elements with `result`, which is one of the `sources` or the last of the `steps`."""
+
         def trip(counter: Value) -> None:
             known = {
                 leaf: self._read(source.tile, source.element, counter) if isinstance(source, _Place) else source
