@@ -294,6 +294,7 @@ def test_a_position_computed_in_32_bits_fuses():
     body = parts + "%first: i32 = mul %c32, WIDTH:i32\n%i: i32 = add %first, %u32\nstore %z, %i, %i"
     assert fuse_cubes(kernel(body.replace("WIDTH", "64")))
     assert not fuse_cubes(kernel(body.replace("WIDTH", "65")))
+    assert fuse_cubes(kernel(body.replace("WIDTH", "64") + "\n%v: f32 = cast 0x38:e4m3\nstore %x, %i, %v"))
 
 
 def test_a_loop_from_the_lane_loses_its_check_in_the_trips_that_all_make():

@@ -52,12 +52,12 @@ def _sees_only_grid(kernel: Kernel) -> bool:
     excess: dict[Value, int] = {}
     for each in kernel.body.walk():
         terms = [excess.get(operand, 0) for operand in each.operands]
-        factors = [operand.value for operand in each.operands if isinstance(operand, Constant)]
+        factors = [value.value for value in each.operands if isinstance(value, Constant) and value.type.is_integer]
         if each.op == "first_x" or (each.op in ("unit_pos", "cube_pos") and each.attributes["axis"] == 0):
             excess[each.result] = 1 if each.op == "cube_pos" else -kernel.cube_dim[0]
         elif each.op in ("add", "sub"):
             excess[each.result] = terms[0] + (terms[1] if each.op == "add" else -terms[1])
-        elif each.op == "mul" and factors and any(terms):
+        elif each.op == "mul" and factors:
             excess[each.result] = sum(terms) * factors[0]
         elif each.op == "cast" and each.result.type in (I32, U32):  # sums that agree in 64 bits agree in 32
             excess[each.result] = terms[0]
