@@ -6,6 +6,7 @@
 | `expressions`, `statements`, `cooperation`, `idioms` | The parts of a random kernel, each building on the last |
 | `images` | Every fourth kernel is a random filter on a wide grid |
 | `corners` | Every sixteenth probes positions at the far end of the largest grid |
+| `aggregates` | Every sixteenth is made of complex numbers, records, lists, vectors and views |
 | `case` | Loads a case and makes its arguments |
 | `plain` | Runs a case as plain Python |
 | `stages` | The comparisons, one for each stage |

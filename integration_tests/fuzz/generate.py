@@ -5,6 +5,7 @@ import math
 import re
 from itertools import count
 
+from integration_tests.fuzz.aggregates import Aggregates
 from integration_tests.fuzz.case import Drawn
 from integration_tests.fuzz.cooperation import BARRIER, KINDS, TOTALS
 from integration_tests.fuzz.corners import Corners
@@ -21,9 +22,11 @@ _HEADER = "import cube\nfrom cube import bf16, e2m1, e4m3, e5m2, f16, f32, f64, 
 
 def generate(seed: int, small: bool = False) -> str:
     """A `small` kernel has up to three statements of two types, between its loads and its stores."""
-    maker: Images | Corners | Idioms
+    maker: Images | Aggregates | Corners | Idioms
     if seed % (16 if small else 4) == 3:
         drawn = (maker := Images(seed)).draw()
+    elif seed % 16 == 13:
+        drawn = (maker := Aggregates(seed, small)).draw()
     elif seed % 16 == 9:
         drawn = (maker := Corners(seed)).draw()
     else:

@@ -1,14 +1,19 @@
 """Runs a case as plain Python on NumPy scalars, one unit at a time, with no part of the toolchain.
 
 A stand-in `cube` supplies the language's listed departures: narrow integers compute as i32, a run-time int is an
-i64, floats saturate on their way to integers, and a negative index is out of bounds. A barrier becomes a `yield`.
+i64, floats saturate on their way to integers, a negative index is out of bounds, and vectors and the records of an
+array are values. A barrier becomes a `yield`.
 """
 
 import ast
 import builtins
+import dataclasses
+import enum
 import math
 import operator
+import string
 import traceback
+import typing
 from types import SimpleNamespace
 from typing import Any
 
@@ -53,9 +58,9 @@ class _Array:
         return inside
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return _Array(self._data[index], self._masked)
         index = index if isinstance(index, tuple) else (index,)
+        if isinstance(index[0], slice):
+            return _Array(self._data[index], self._masked)
         if len(index) < len(self.shape):
             return _Array(self._data[index] if self._inside(index) else self._data[0, :0], self._masked)
         return self._cast(self._data[index] if self._inside(index) else 0)
@@ -67,6 +72,35 @@ class _Array:
     def __iter__(self) -> Any:
         return (self[index] for index in range(len(self._data)))
 
+    def reshape(self, *shape: int) -> "_Array":
+        return _Array(self._data.reshape(shape), self._masked)
+
+    @property
+    def T(self) -> "_Array":
+        return _Array(self._data.T, self._masked)
+
+
+class _Records:
+    """An array of named tuples of integers, kept as an array for each field."""
+
+    def __init__(self, cls: Any, count: int) -> None:
+        self._cls, self._fields = cls, [_Array(np.zeros(count, np.int64), False) for _ in cls._fields]
+        vars(self).update(zip(cls._fields, self._fields, strict=True))
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._cls(*(field[index] for field in self._fields))
+
+    def __setitem__(self, index: Any, record: Any) -> None:
+        for field, value in zip(self._fields, record, strict=True):
+            field[index] = value
+
+
+class _Vector(np.ndarray):
+    __iadd__ = np.ndarray.__add__
+
+    def __class_getitem__(cls, _: Any) -> Any:
+        return lambda *lanes: np.array(lanes, np.float32).view(cls)
+
 
 class _Cube(SimpleNamespace):
     """The stand-in module, as the unit that is now running sees it."""
@@ -76,6 +110,7 @@ class _Cube(SimpleNamespace):
         vars(self).update({name: getattr(np, name) for name in "sqrt floor ceil trunc fmin isnan isinf".split()})
         vars(self).update({f"atomic_{kind}": self._atomic(rule) for kind, rule in _ATOMICS.items()})
         self.atomic_cas = self._atomic(lambda old, expected, new: new if old == expected else old)
+        self.c64, self.Vector = complex, _Vector
         self.masked = False
         self.allocated: dict[int, _Array] = {}
 
@@ -83,7 +118,9 @@ class _Cube(SimpleNamespace):
         self.masked = bounds == "masked"
         return lambda function: function
 
-    def local(self, type: Any, count: Any) -> _Array:
+    def local(self, type: Any, count: Any) -> Any:
+        if hasattr(type, "_fields"):
+            return _Records(type, count)
         return _Array(np.zeros(count, getattr(type, "dtype", bool)), self.masked)
 
     def shared(self, type: Any, count: int, line: int) -> _Array:
@@ -97,6 +134,11 @@ class _Cube(SimpleNamespace):
             return old
 
         return update
+
+    def unshared(self, holder: Any, key: Any) -> _Vector:
+        """The vector `holder[key]`, as a copy that nothing else refers to."""
+        holder[key] = vector = holder[key].copy()
+        return vector
 
     def divide(self, name: str, a: Any, b: Any) -> Any:
         if isinstance(b, int | np.integer) and b == 0 and not self.masked:
@@ -112,6 +154,23 @@ class _Translator(ast.NodeTransformer):
             node.args.append(ast.Constant(node.lineno))
         return ast.Yield() if called == "sync_cube" else node
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        """`table[k].x = ...` becomes `table.x[k] = ...`."""
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store) and isinstance(element := node.value, ast.Subscript):
+            return ast.Subscript(ast.Attribute(element.value, node.attr, ast.Load()), element.slice, ast.Store())
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        """A lane is assigned in a fresh copy of its vector, which is known by its variable's name."""
+        self.generic_visit(node)
+        match node:
+            case ast.Subscript(ast.Name(name), ctx=ast.Store()) if name.rstrip(string.digits) == "vector":
+                node.value = ast.parse(f"({name} := {name}.copy())", mode="eval").body
+            case ast.Subscript(ast.Subscript(ast.Name(name), key), ctx=ast.Store()) if name.startswith("vectors"):
+                node.value = ast.parse(f"cube.unshared({name}, {ast.unparse(key)})", mode="eval").body
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         if name := {ast.FloorDiv: "floordiv", ast.Mod: "mod"}.get(type(node.op)):
@@ -122,9 +181,10 @@ class _Translator(ast.NodeTransformer):
 
 def run_plain(case: Case, values: dict[str, Any]) -> Faults:
     cube, tree = _Cube(), ast.parse(case.source)
-    tree.body = [_Translator().visit(node) for node in tree.body if isinstance(node, ast.FunctionDef)]
+    tree.body = [_Translator().visit(node) for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     tree.body[-1].body.append(ast.Expr(ast.Yield()))
     names = _CASTS | {"cube": cube, "int": _CASTS["i64"], "len": lambda array: array.shape[0]}
+    names |= {"dataclasses": dataclasses, "enum": enum, "typing": typing}
     names |= {"range": lambda *limits: map(np.int64, builtins.range(*limits))}
     names |= {"enumerate": lambda array: zip(map(np.int64, builtins.range(array.shape[0])), array, strict=True)}
     exec(compile(ast.fix_missing_locations(tree), case.file, "exec"), names)

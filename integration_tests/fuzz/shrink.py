@@ -46,10 +46,12 @@ def _literal(value: object) -> ast.expr:
 
 
 def _render(tree: ast.Module) -> str:
-    """The source, without the parameters and helpers that nothing uses."""
+    """The source, without the parameters, helpers and classes that nothing uses."""
     tree = ast.parse(ast.unparse(tree))
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-    used = {node.id for function in functions for node in ast.walk(function) if isinstance(node, ast.Name)}
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    used = set()
+    for function in functions:
+        used |= {node.id for node in ast.walk(function) if isinstance(node, ast.Name)} - {function.name}
     table = _table(tree, "ARGUMENTS")
     arguments = ast.literal_eval(table.value)
     used |= {other for name, other in arguments.items() if name in used and isinstance(other, str)}

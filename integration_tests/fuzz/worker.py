@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from integration_tests.fuzz.stages import STAGES, Difference, Trial, build_cpp
 
-from cube_ir.diagnostics import CubeError
+from cube_ir.diagnostics import CompileError, CubeError
 
 _CPU_SECONDS, _SECONDS = 15, 120  # for one stage
 
@@ -79,6 +79,8 @@ def _compare(stage: str, source: str) -> Failure | None:
     except Difference as difference:
         return Failure(stage, *difference.args)
     except Exception as error:
+        if isinstance(error, CompileError) and error.diagnostics[0].message.endswith("does not fit in i64"):
+            return None  # the case's own mistake: a compile-time int outgrew 64 bits
         return Failure(stage, kind_of(error), "".join(traceback.format_exception(error, limit=-4)))
     return None
 
