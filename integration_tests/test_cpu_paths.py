@@ -400,3 +400,17 @@ def test_32_bit_positions_and_run_time_strides(launch, first, width, step):
     np.testing.assert_array_equal(rows, flat // width * 100 + flat % width)
     np.testing.assert_array_equal(out[0, :200], x[i + 1] + x[3 * i] + x[abs(i - 2)])
     np.testing.assert_array_equal(out[1], np.where(np.isin(np.arange(600), i * step), x, 0))
+
+
+@cube.kernel
+def copy_channel(image: Array[u8], out: Array[u8], channels: int):
+    i = cube.ABSOLUTE_POS * channels
+    if i < len(image):
+        out[i] = image[i + channels - 1]
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 5])
+def test_a_run_time_number_of_channels(launch, channels):
+    image, out = floats(150, channels).astype(np.int8).view(np.uint8), np.ones((150, channels), np.uint8)
+    launch(copy_channel, 3, 64, image.ravel(), out.ravel(), channels)
+    np.testing.assert_array_equal(out, np.pad(image[:, -1:], ((0, 0), (0, channels - 1)), constant_values=1))

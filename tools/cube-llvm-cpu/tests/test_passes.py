@@ -337,3 +337,10 @@ def test_no_guard_expects_a_hash_not_to_wrap():
     hashed = "%j: u32 = cast %i\n%k: u32 = mul %j, 2654435761:u32\n%m: u32 = cast %n\n%low: bool = lt %k, %m\n"
     _, (fast,), _ = lowered(POSITION + hashed + "%v: f32 = select %low, %a, 0.0:f32\nstore %x, %i, %v")
     assert named("lt", fast.regions[0])
+
+
+def test_a_gang_is_no_wider_than_the_units_that_share_a_row():
+    row = "%row: i64 = shr %i, 4:i64\n%first_of_row: i64 = mul %row, %n\n%at: i64 = add %first_of_row, %u\n"
+    loop = "%sum: f32 = for 0:i64, %n, 1:i64, %a (%j: i64, %t: f32) {\n%v: f32 = load %x, %at\n%r: f32 = mul %t, %v\n"
+    _, (fast,), _ = lowered(POSITION + row + loop + "yield %r\n}\nstore %y, %i, %sum")
+    assert fast.attributes["width"] == 16

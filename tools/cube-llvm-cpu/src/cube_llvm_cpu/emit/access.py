@@ -14,6 +14,7 @@ from cube_lower.patterns import operands_of
 
 #: The most bytes by which the scratch memory is padded so that inactive lanes need no mask.
 _MOST_OVERREACH = 8192
+_STRIDES, _CHANNELS = (1, 2), (1, 3, 4)  # the usual ones of a convolution, and of an image's bytes
 
 
 class Access:
@@ -49,9 +50,11 @@ class Access:
             addends.append(gang.held(addend))
         return gang.vector(index), addends
 
-    def try_steps(self, steps: Iterable[int], move: Callable[[Access], object], done: str) -> None:
-        """A stride that is an argument, as in BLAS or a convolution, is often small. If so, jumps to `done`."""
-        for step in steps if self.shape.kind is Kind.STRIDED else ():
+    def try_steps(self, move: Callable[[Access], object], done: str) -> None:
+        """A stride that is an argument is often small. If so, calls `move` with that knowledge and jumps to `done`."""
+        if self.shape.kind is not Kind.STRIDED:
+            return
+        for step in (1,) if self.gang.mask else _CHANNELS if self.size == 1 else _STRIDES:
             with self.code.when(self.code.compare("eq", self.gang.stride(self.index), step)):
                 move(Access(self.gang, self.instruction, step))
                 self.code.jump(done)

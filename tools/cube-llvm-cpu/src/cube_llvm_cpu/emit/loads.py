@@ -75,9 +75,8 @@ def _load_varying(access: Access) -> Register:
             result.set(code.select(piece.mask, access.read_masked(*piece), result.get()))
 
     with code.block() as done:
-        masks = gang.machine.masks_loads(access.size)
-        access.try_steps((1, 2) if gang.mask is None else (1,) if masks else (), lambda at: result.set(_load(at)), done)
-        if masks:
+        access.try_steps(lambda known: result.set(_load(known)), done)
+        if gang.machine.masks_loads(access.size):
             try_pieces(access, read, done)
         if access.shape.kind is Kind.STRIDED and gang.mask is None:
             result.set(_load_each(access))

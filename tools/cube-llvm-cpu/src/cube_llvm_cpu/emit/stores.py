@@ -61,14 +61,18 @@ def _store(access: Access, value: Value) -> None:
         _store_block(access, butterfly.block, permute(gang, stored, butterfly.places), mask)
         return
 
-    def write(pieces: list[Piece]) -> None:
+    def write_pattern(known: Access) -> None:
+        if not _store_pattern(known, [(known.instruction, 0)]):
+            _scatter(known, stored)
+
+    def write_pieces(pieces: list[Piece]) -> None:
         for piece in pieces:
             _store_masked(access, piece.pointer, stored, piece.mask)
 
     with code.block() as done:
-        access.try_steps((1,), lambda at: _store_block(at, at.first(), stored, gang.mask), done)
+        access.try_steps(write_pattern, done)
         if gang.machine.has_masks:
-            try_pieces(access, write, done)
+            try_pieces(access, write_pieces, done)
         _scatter(access, stored)
 
 
@@ -127,7 +131,10 @@ def _store_block(access: Access, pointer: Register, stored: Register, mask: Regi
     if mask is None:
         code.store(stored, pointer, access.size)
     elif access.is_private and access.may_overreach(access.span + 8 * gang.width):
-        code.store(code.select(mask, stored, access.read(pointer, stored.lanes)), pointer, access.size)
+        # Given a plain load, LLVM would make the three a masked store, which is very slow before AVX-512.
+        load = "load" if gang.machine.has_masks else "load volatile"
+        old = code.value(stored, f"{load} {stored.type}, {pointer}, align {access.size}")
+        code.store(code.select(mask, stored, old), pointer, access.size)
     else:
         gang.remark(access.instruction, "masked store")
         with code.block() as done:

@@ -94,10 +94,21 @@ def choose_gang(region: Region, lanes: int, columns: int | None, rows: int) -> G
     sharing = bool(loops) and not scattered and _rows_can_share(region, loops, shapes)
     most_vectors = 2 if sharing and rows % 4 == 0 else 4  # further rows then make up the chains
     width = _fit(min(lanes * min(vectors, most_vectors), WIDEST_GANG), lanes, columns)
+    while width > lanes and _splits_lanes(region, loops, shapes, probe(region, width)):
+        width //= 2
     together = floor_power_of_two(vectors * lanes // max(width, lanes)) if sharing else 1
     if scattered and _rows_can_share(region, loops, shapes):
         together = run_length(region, shapes, region.arguments[1])
     return Gang(width, min(together, rows & -rows), columns_first=bool(loops))
+
+
+def _splits_lanes(region: Region, loops: list[Instruction], narrow: Shapes, wide: Shapes) -> bool:
+    """Whether a wide gang would gather or diverge where one vector does not, as with a row for each 32 units."""
+    indices = [each.operands[1] for each in accesses(region)]
+    bounds = [value for loop in loops for value in controls(loop)]
+    return any(narrow.of_index(each).is_known and not wide.of_index(each).is_known for each in indices) or any(
+        narrow.of(each).is_uniform and not wide.of(each).is_uniform for each in bounds
+    )
 
 
 def general_width(region: Region, lanes: int) -> int:
