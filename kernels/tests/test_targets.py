@@ -24,6 +24,7 @@ def call_everything(dtype):
         ck.sort(ones(9, 3)),
         ck.contiguous(columns.T),
         ck.contiguous(rows[:, 1:]),
+        ck.contiguous(ones(3, 70).T),
         ck.normal(like=rows, seed=1),
     )
     ck.dequantize(*ck.quantize(rows), dtype=dtype)
@@ -33,9 +34,20 @@ def call_everything(dtype):
     ck.conv2d(ones(3, 9, 9), ones(9, 3, 3, 3), ones(9)), ck.conv2d(ones(3, 9, 9), ones(1, 3, 3, 3))
 
 
-def library_kernels():
+def library_members():
     modules = [module for name, module in sys.modules.items() if name.startswith("cube_kernels.")]
-    return {each for module in modules for each in vars(module).values() if isinstance(each, cube.Kernel)}
+    return [each for module in modules for each in vars(module).values()]
+
+
+def library_kernels():
+    return {each for each in library_members() if isinstance(each, cube.Kernel)}
+
+
+def forget_plans():
+    """A plan keeps its launch, whether that is real or only records."""
+    for each in library_members():
+        if hasattr(each, "cache_clear") and each.__module__.startswith("cube_kernels."):
+            each.cache_clear()
 
 
 @cache
@@ -52,7 +64,11 @@ def variants(dtype):
 
             kernel._launcher  # noqa: B018  (its first use would undo the patch)
             patch.setattr(kernel, "__getitem__", record)
-        call_everything(dtype)
+        forget_plans()
+        try:
+            call_everything(dtype)
+        finally:
+            forget_plans()
     return found
 
 
