@@ -216,3 +216,17 @@ def test_the_manuals_kernel(tmp_path):
     bias, c = np.arange(64, dtype=np.float32), np.zeros((32, 64), np.float16)
     runpy.run_path(str(tmp_path / "manual.py"))["linear"][(4, 2), 32](a, b, bias, c)
     np.testing.assert_array_equal(c, a @ b + bias)
+
+
+@pytest.mark.parametrize(("fast_math", "scale"), [(False, 2.0**-130), (True, 1.0)])
+def test_bf16_products_keep_subnormals_unless_maths_is_fast(fast_math, scale):
+    @cube.kernel(fast_math=fast_math, bounds="masked")
+    def product(a, b, out):
+        tile = Shape(32, 32, 32)
+        multiply_accumulate(tile.load_a(a), tile.load_b(b), tile.fill(f32, 0)).store(out)
+
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 27, 27))
+    out = np.empty((27, 27), np.float32)
+    with cube.device("cpu"):
+        product[1, 32]((a * scale).astype(bf16.dtype), b.astype(bf16.dtype), out)
+    np.testing.assert_array_equal(out, a @ b * scale)

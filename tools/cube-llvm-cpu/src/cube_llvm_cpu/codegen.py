@@ -77,7 +77,8 @@ def prepare(kernel: Kernel, target: Target) -> Prepared:
     if uses_fragments(kernel):
         from cube_llvm_cpu.passes.tiles import keep_fragments_in_tiles
 
-        kernel = keep_fragments_in_tiles(kernel, "avx512bf16" in machine.features)
+        # That instruction takes subnormals as 0.
+        kernel = keep_fragments_in_tiles(kernel, kernel.fast_math and "avx512bf16" in machine.features)
     swapped = swap_axes(kernel)
     kernel = swapped or kernel
     cost = cube_cost(kernel)
