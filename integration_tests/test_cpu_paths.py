@@ -390,16 +390,20 @@ def narrow_positions(x: Array[f32], out: Tensor[f32, 2], rows: Array[i32], first
     rows[i] = (first + i) // width * 100 + (first + i) % width
     out[0, i] = x[u32(i + 2) - 1] + x[3 * i] + x[abs(i - 2)]
     out[1, cube.ABSOLUTE_POS * step] = x[cube.ABSOLUTE_POS * step]
+    while i < len(x) - width:
+        out[2, i + width] = x[i + width]
+        i += 200
 
 
 @pytest.mark.parametrize(("first", "width", "step"), [(0, 28, 1), (2**31 - 90, 70, 2), (-50, 5, 3)])
 def test_32_bit_positions_and_run_time_strides(launch, first, width, step):
-    x, out, rows, i = floats(600), np.zeros((2, 600), np.float32), np.zeros(200, np.int32), np.arange(200)
+    x, out, rows, i = floats(600), np.zeros((3, 600), np.float32), np.zeros(200, np.int32), np.arange(200)
     launch(narrow_positions, 5, 40, x, out, rows, first, width, step)
     flat = (first + i).astype(np.int32)
     np.testing.assert_array_equal(rows, flat // width * 100 + flat % width)
     np.testing.assert_array_equal(out[0, :200], x[i + 1] + x[3 * i] + x[abs(i - 2)])
     np.testing.assert_array_equal(out[1], np.where(np.isin(np.arange(600), i * step), x, 0))
+    np.testing.assert_array_equal(out[2], np.pad(x[width:], (width, 0)))
 
 
 @cube.kernel

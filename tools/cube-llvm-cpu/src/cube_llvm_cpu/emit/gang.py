@@ -49,7 +49,7 @@ class Gang:
     reach: Callable[[Value], Register]  # an argument's elements from zero up
     used: set[Value]
     from_memory: set[Value]  # what depends on varying data rather than on positions alone
-    wrapping: set[Value]  # what depends on positions alone, and on their remainders
+    wrapping: set[Value]  # what depends on positions alone, through a remainder or 32-bit arithmetic
     neighbours: dict[Instruction, Group]
     width: int = 1
     mask: Register | None = None  # None while all lanes are active

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
-from cube_ir.ir import Region, Value
+from cube_ir.ir import Instruction, Region, Value
 from cube_llvm_cpu.emit.access import Access
 from cube_llvm_cpu.emit.function import Register, literal, literals
 from cube_llvm_cpu.passes.shapes import Kind, Shapes
@@ -22,15 +22,21 @@ class Piece(NamedTuple):
 
 
 def wrapping_values(body: Region, shapes: Shapes) -> set[Value]:
-    """What depends on a remainder that differs across the lanes."""
-    results = (each.result for each in body.walk() if each.op in ("trunc_mod", "and"))
-    return dependents(body, (each for each in results if each.scalar.is_integer and not shapes.of(each).is_uniform))
+    """What depends on a remainder that differs across the lanes, or on a 32-bit position that might overflow."""
+
+    def wraps(each: Instruction) -> bool:
+        if each.op == "cast":
+            return shapes.of(each.operands[0]).step == 1 and shapes.of(each.result).kind is Kind.VARYING
+        return each.op in ("trunc_mod", "and") and not shapes.of(each.result).is_uniform
+
+    return dependents(body, (each.result for each in body.walk() if wraps(each) and each.result.scalar.is_integer))
 
 
 def try_pieces(access: Access, move: Callable[[list[Piece]], None], done: str) -> None:
     """If one piece holds all active lanes, or two do, calls `move` with them and jumps to `done`."""
     gang, code = access.gang, access.code
-    if access.shape.kind is not Kind.VARYING or access.index not in gang.wrapping:
+    may_overflow = gang.shapes.of(access.index).step == 1  # in 32 bits; nothing else would keep it from a vector
+    if access.shape.kind is not Kind.VARYING or not (may_overflow or access.index in gang.wrapping):
         return
     moving, addends = access.moving_part()
     origins = code.binary("sub", moving, literals(moving.element, range(gang.width)))
