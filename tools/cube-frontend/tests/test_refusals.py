@@ -81,7 +81,7 @@ REFUSALS = {
     "x[0] = x[0] << 1": "needs integers",
     "x[0] = e4m3(1) + x[0]": "no arithmetic",
     "x[0] = 1j": "a complex number cannot become f32",
-    "p, q = [0], [1]; (p if n else q)[0] = 2": "a temporary copy",
+    "p, q = [0], [1]; (p if n else q)[0] = 2; x[0] = p[0]": "by another name",
     "p, q = [0], [1]; b = (p if n else q) is p": "'is' cannot tell",
     "b = (n, 1) < [n, 2]": "there is no '<'",
     "b = c64(n) < 1": "complex numbers have no '<'",

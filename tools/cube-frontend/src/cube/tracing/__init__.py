@@ -4,7 +4,7 @@ The way in      entry, parameters, host
 State           trace, frame, values, guards, advice
 Before lowering syntax, guard_clauses, liveness
 Syntax rules    statements, assignment, loops, expressions, subscripts, calls (each registered by `@lowers`)
-Control flow    flow, joins, carried, structure, helpers
+Control flow    flow, joins, carried, aliases, structure, helpers
 Numbers         promotion, conversions, arithmetic, complex_numbers, operators
 Aggregates      attributes, records, iteration, picking
 Memory          views, reshaping, layouts

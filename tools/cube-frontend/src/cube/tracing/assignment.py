@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from cube.tracing import operators
@@ -10,7 +11,7 @@ from cube.tracing.attributes import attribute
 from cube.tracing.conversions import convert
 from cube.tracing.frame import Frame, lowers
 from cube.tracing.iteration import items_of, unpacked
-from cube.tracing.picking import picked, position_in, replaced, resize, set_item
+from cube.tracing.picking import picked, position_in, replaced, resize, set_item, swapping
 from cube.tracing.records import special
 from cube.tracing.subscripts import item, key_of, name_of, reference
 from cube.tracing.values import Lanes, List, Number, Record, Refusal, Staged, View, describe, kind_of
@@ -23,13 +24,29 @@ OPERATORS = {
     ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and", ast.BitOr: "or",
     ast.BitXor: "xor", ast.MatMult: "matmul",
 }  # fmt: skip
+_ARITHMETIC = (ast.Name, ast.Load, ast.Constant, ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop)
 
 
 @lowers(ast.Assign)
 def _assign(f: Frame, node: ast.Assign) -> None:
-    value = f.lower(node.value)
-    for target in node.targets:
-        assign(f, target, value)
+    swapped = _swapped_list(f, node)
+    with swapping(f.t, swapped) if swapped else nullcontext():
+        value = f.lower(node.value)
+        for target in node.targets:
+            assign(f, target, value)
+
+
+def _swapped_list(f: Frame, node: ast.Assign) -> List | None:
+    """The list in `rows[i], rows[j] = rows[j], rows[i]`, if each index is sure to be the same both times."""
+    match node:
+        case ast.Assign(
+            [ast.Tuple([ast.Subscript(ast.Name(name), i), ast.Subscript(ast.Name(other), j)] as targets)],
+            ast.Tuple(values),
+        ) if name == other and isinstance(found := f.t.variables.get(name), List) and not found.chosen:
+            is_plain = all(isinstance(each, _ARITHMETIC) for index in (i, j) for each in ast.walk(index))
+            if is_plain and [*map(ast.unparse, targets)] == [*map(ast.unparse, reversed(values))]:
+                return found
+    return None
 
 
 @lowers(ast.AnnAssign)
@@ -107,10 +124,7 @@ def _place(f: Frame, node: ast.expr) -> _Place:
         f.at(node)
         return _Place(lambda: f.read(node.id), lambda value: bind(f, node.id, value))
     if not isinstance(node, ast.Subscript | ast.Attribute):
-        value = f.lower(node)
-        if isinstance(value, List) and value.is_copy and not value.chosen:
-            raise Refusal("this list is chosen at run time, so it is a temporary copy", "assign in each branch")
-        return _refusing(value, "this vector is a temporary value", "assign it to a name first")
+        return _refusing(f.lower(node), "this vector is a temporary value", "assign it to a name first")
     holder = _place(f, node.value) if not isinstance(node.value, ast.Attribute) else _field_place(f, node.value)
     base = holder.get()
     if isinstance(node, ast.Attribute):

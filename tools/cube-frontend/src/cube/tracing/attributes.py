@@ -137,10 +137,10 @@ def _cast(t: Trace, value: Any, dtype: Any) -> Any:
 def _of_list(t: Trace, target: List, name: str) -> Any:
     def extend(more: Any) -> None:
         added = items_of(t, more)
-        resize(t, target, target.items(t.variables) + added)
+        resize(t, target, t.read(target) + added)
 
     def pop(index: Any = -1) -> Any:
-        items = target.items(t.variables)
+        items = t.read(target)
         at, _ = position_in(t, items, to_python(t, index, "the index to pop"), "the list", python=True)
         resize(t, target, items[:at] + items[at + 1 :])
         return items[at]
@@ -149,6 +149,6 @@ def _of_list(t: Trace, target: List, name: str) -> Any:
         "append": lambda item: extend((item,)),
         "extend": extend,
         "pop": pop,
-        "copy": lambda: t.new_list(target.items(t.variables)),
+        "copy": lambda: t.new_list(t.read(target)),
     }
     return Method(methods[name]) if name in methods else MISSING

@@ -10,10 +10,11 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from cube.tracing.aliases import Sources
 from cube.tracing.conversions import converted
 from cube.tracing.joins import Outcome, blaming
 from cube.tracing.promotion import is_untyped_integer, joined
-from cube.tracing.structure import cannot_join, is_same, take_apart
+from cube.tracing.structure import cannot_join, copied, is_same, take_apart
 from cube.tracing.trace import Trace
 from cube.tracing.values import NUMERIC, List, Number, Refusal, Variables, View, assemble, kind_of
 from cube.types import Kind
@@ -56,7 +57,8 @@ def settled(t: Trace, attempt: Callable[[], Outcome]) -> Outcome:
         return attempt()
     t.settling = settling = Settling(t.mark())
     location = t.location
-    ends = [(region.body, len(region.body)) for region in (t.current, t.prelude)]
+    growing: tuple[list[Any], ...] = t.current.body, t.prelude.body, t.reads
+    ends = [(each, len(each)) for each in growing]
     start = {name: copy.copy(getattr(t, name)) for name in _REWOUND}
     for _ in range(_MOST_ATTEMPTS):
         outcome = attempt()
@@ -89,7 +91,7 @@ class Carried:
         self.slots: dict[Address, Slot] = {}
         self.start: Variables = {}  # the carried variables' values before the loop
         self.copies: dict[int, list[Address]] = defaultdict(list)  # by a value's identity, the slots that are given it
-        self.outer = t.variables
+        self.outer, self.mark = t.variables, t.mark()
         self.opened = {*self.lessons}  # as they stood when this attempt began
 
     def carry(self, key: str | List, value: Any) -> Any:
@@ -194,6 +196,15 @@ class Carried:
             raise cannot_join(old, new)
         else:
             yield address, old, new
+
+    def sources(self, copies: Variables, variables: Variables) -> Sources:
+        """What the lists of the carried variables in `copies` stand for, on a path that has `variables`."""
+        found: Sources = {}
+        for key in self.start:
+            if key in variables or isinstance(key, List):
+                given = key.items(variables) if isinstance(key, List) else variables[key]
+                found.update(copied(self.t, copies[key], given, variables, self.mark))
+        return found
 
     def after(self, results: list[Value]) -> Variables:
         """The carried variables once the loop is over."""

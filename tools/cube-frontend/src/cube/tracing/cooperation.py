@@ -16,7 +16,7 @@ from cube.tracing.reshaping import as_shape, packed_strides
 from cube.tracing.structure import take_apart
 from cube.tracing.topology import plane_dim, position
 from cube.tracing.trace import Trace, index_value
-from cube.tracing.values import NUMERIC, Complex, Lanes, Number, Refusal, View, assemble, describe, plain
+from cube.tracing.values import NUMERIC, Complex, Lanes, List, Number, Refusal, View, assemble, describe, plain
 from cube.tracing.views import Element, masked, places, subscript
 from cube.types import Kind
 from cube_ir import limits
@@ -89,6 +89,8 @@ def _each_scalar(t: Trace, value: Any, rule: Callable[[Number], Number]) -> Any:
         kind = joined(t, [value])
         parts = [rule(Number(part, kind.weak)) for part in converted(t, value, kind)]
         return Lanes(tuple(parts), kind.packed) if kind.lanes else Complex(*parts) if kind.complex else parts[0]
+    if isinstance(value, List):
+        return t.new_list([_each_scalar(t, item, rule) for item in t.read(value)])
     whole = None if isinstance(value, View) else take_apart(t, value, t.variables)
     if whole is None:
         raise Refusal(f"a plane op needs numbers, not {describe(value)}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from cube import kernels
-from cube.tracing import builtin_functions, calls, cooperation, loops, maths, statements  # noqa: F401  (their rules)
+from cube.tracing import aliases, builtin_functions, calls, cooperation, loops, maths, statements  # noqa: F401  (rules)
 from cube.tracing.annotations import annotations_of, is_const
 from cube.tracing.flow import Fork
 from cube.tracing.frame import Frame
@@ -61,6 +61,7 @@ def trace(kernel: kernels.Kernel, signature: Signature) -> Traced:
             Fork(t, lambda: inside.ir, t.variables).run(partial(run_body, frame), dict).close()
         else:
             run_body(frame)
+        aliases.check(t)
 
     body.body[:0] = t.prelude.body
     if not any(instruction.op == "sync_cube" for instruction in body.walk()):

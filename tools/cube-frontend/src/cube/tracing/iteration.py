@@ -32,7 +32,7 @@ def as_stream(t: Trace, value: Any) -> Stream:
             raise Refusal(f"'{value.name}' has rank 0, so it has no items", f"write {value.name}[()]")
         return Stream(value.shape[0], lambda at: resolved(t, subscript(t, value, at)))
     if isinstance(value, List):
-        size = len(value.items(t.variables))
+        size = len(t.read(value))
         return Stream(size, lambda at: unresized(t, value, size)[at], unrolled=True)  # the loop may assign later items
     known: Any = _known_items(t, value)
     return Stream(len(known), known.__getitem__, unrolled=True)
@@ -40,7 +40,7 @@ def as_stream(t: Trace, value: Any) -> Stream:
 
 def unresized(t: Trace, walked: List, length: int) -> Any:
     """The items of a list that a loop is going through."""
-    if len(items := walked.items(t.variables)) != length:
+    if len(items := t.read(walked)) != length:
         raise Refusal("this list changes its length during the loop over it", "loop over a copy: list(...)")
     return items
 
@@ -75,7 +75,7 @@ def items_of(t: Trace, value: Any) -> tuple[Any, ...]:
     if type(value) is tuple:
         return value
     if isinstance(value, List | Lanes):
-        return value.items(t.variables) if isinstance(value, List) else value.items
+        return t.read(value) if isinstance(value, List) else value.items
     stream: Any = unrolled(t, value)
     t.repeat(stream.length)
     return tuple(map(stream.item, range(stream.length)))

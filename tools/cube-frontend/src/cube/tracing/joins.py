@@ -5,10 +5,12 @@ if c: y = x[i]        %y = if %c { load %x, %i } else { 0.0 }
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from cube.tracing.aliases import HISTORY, Sources, meeting, way_from
 from cube.tracing.conversions import converted
 from cube.tracing.promotion import is_untyped_integer, joined, span_of
 from cube.tracing.structure import cannot_join, is_same, take_apart
@@ -76,6 +78,7 @@ class Junction(ABC):
         self.regions: list[Region] = []
         self._arms: dict[int, Variables] = {}  # by place, those that lead to the exit that is being merged
         self._lists: dict[tuple[int, ...], Any] = {}  # those joined so far, so that two names of one list stay so
+        self.sources: dict[int, Sources] = defaultdict(dict)  # by place
 
     @abstractmethod
     def slot(self, values: Sequence[Value | None]) -> Value:
@@ -84,9 +87,17 @@ class Junction(ABC):
     def merge(self, arms: Sequence[Outcome]) -> Outcome:
         merged = {}
         for exit in {exit: None for arm in arms for exit in arm}:
-            variables = self._variables({place: arm[exit].variables for place, arm in enumerate(arms) if exit in arm})
+            leading = {place: arm[exit].variables for place, arm in enumerate(arms) if exit in arm}
+            variables = self._variables(leading)
+            if self.t.lists:
+                ways = [way_from(whole, self.sources[place]) for place, whole in self._arms.items()]
+                variables[HISTORY] = meeting(self.t, ways)
             merged[exit] = Path(variables, self._flag(arms, exit))
         return only(merged)
+
+    def whole(self, arms: dict[int, Variables]) -> dict[int, Variables]:
+        """All the variables of each arm, if only some are to be merged."""
+        return arms
 
     def _flag(self, arms: Sequence[Outcome], exit: Hashable) -> Callable[[], Value]:
         made: list[Value] = []
@@ -102,7 +113,7 @@ class Junction(ABC):
         return [arm[exit].taken() if exit in arm else FALSE for arm in arms]
 
     def _variables(self, arms: dict[int, Variables]) -> Variables:
-        self._arms, self._lists = arms, {}
+        self._arms, self._lists = self.whole(arms), {}
         # Most variables are untouched, so they are sorted out in bulk: this runs for every branch.
         merged: Variables = {}
         for variables in arms.values():
@@ -111,6 +122,7 @@ class Junction(ABC):
         for variables in arms.values():
             touched |= merged.keys() - variables.keys() if len(variables) < len(merged) else set()
             touched.update([key for key, value in variables.items() if value is not old(key, self)])
+        touched.discard(HISTORY)
         for key in [*filter(touched.__contains__, merged)]:
             if isinstance(key, List):
                 if key.born >= self.mark:
@@ -138,7 +150,9 @@ class Junction(ABC):
                 return first
             identity = tuple(map(id, values))
             if identity not in self._lists:
-                self._lists[identity] = self._join_parts(values, key, begun)
+                self._lists[identity] = made = self._join_parts(values, key, begun)
+                for place, value in zip(self._arms, values, strict=True):
+                    self.sources[place][made] = value
             return self._lists[identity]
         return self._join_parts(values, key, begun)
 

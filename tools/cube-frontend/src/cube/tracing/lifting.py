@@ -68,7 +68,7 @@ def to_python(t: Trace, value: Any, what: str, typed: bool = False) -> Any:
                 data = b"".join(part.to_bytes(kind.scalar.size, sys.byteorder) for part in bits)
                 return numpy.frombuffer(data, CLASSES[kind])[0]
         case List():
-            return [to_python(t, item, what) for item in value.items(t.variables)]
+            return [to_python(t, item, what) for item in t.read(value)]
         case Record() if value.cls:
             return value.cls(**{name: to_python(t, item, what) for name, item in value.fields.items()})
         case tuple() if type(value) is tuple:

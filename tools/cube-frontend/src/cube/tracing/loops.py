@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from cube.tracing.aliases import HISTORY, Event, meeting, way_from
 from cube.tracing.assignment import assign
 from cube.tracing.carried import Carried, settled
 from cube.tracing.expressions import condition
@@ -95,12 +96,15 @@ class _Loop(Junction):
         self.exits: list[_Exit] = []
         self.body = Region()
         self.head: Variables = {}  # at the start of an iteration
+        self.ends: list[Variables] = []  # of each arm
         self.instruction: Instruction
 
     def lower(self, item: Any) -> Outcome:
         f, t, node, carried = self.f, self.t, self.node, self.carried
         parent, depth = t.current, t.depth
         self.head = self._open()
+        ways = [way_from(self.before, carried.sources(self.head, self.before))]
+        self.head[HISTORY] = Event(ways, t.clock, self.location)
         counter = [t.stamp(Value(I64))] if self.counted else []
         self.body.arguments = counter + carried.arguments
         t.enter(self.body, depth + 1)
@@ -118,6 +122,8 @@ class _Loop(Junction):
         t.enter(parent, depth)
         t.location = self.location
         outcome = self._close(again.variables if again else None)
+        if again:
+            ways.append(way_from(again.variables, carried.sources(self.head, again.variables)))
         if not self.counted and not self.exits and not carried.settling.again:  # its test may yet prove to change
             raise Refusal("this loop never ends", "give it a condition that can fail, a `break` or a `return`")
         return outcome
@@ -187,9 +193,12 @@ class _Loop(Junction):
 
         # What is first assigned inside the loop, and what a `return` gives, leave it as results of their own.
         arms = [{exit.leads: Path(self._new(exit.variables))} for exit in self.exits]
+        self.ends = [exit.variables for exit in self.exits]
         self.regions = [exit.lead_in for exit in self.exits]
         if counted and not (again is None and _is_sure_to_run(counted)):
-            arms.append({NEXT: Path(self._new(again) if again and _is_sure_to_run(counted) else {})})
+            last = again if _is_sure_to_run(counted) else None
+            arms.append({NEXT: Path(self._new(last or {}))})
+            self.ends.append(last or self.head)
             self.regions.append(self.body)
         outcome = self.merge(arms)
         lead_ins = {exit.instruction: exit.lead_in.body for exit in self.exits}
@@ -197,12 +206,21 @@ class _Loop(Junction):
         after = self.head | carried.after(results)
         for leads, path in outcome.items():
             path.variables.update({key: after[key] for key in after if leads != RETURN or isinstance(key, List)})
+            ways = [
+                way_from(end, self.sources[place] | carried.sources(after, end))
+                for place, end in enumerate(self.ends)
+                if leads in arms[place]
+            ]
+            path.variables[HISTORY] = meeting(t, ways)
         return outcome
+
+    def whole(self, arms: dict[int, Variables]) -> dict[int, Variables]:
+        return {place: self.ends[place] for place in arms}
 
     def _next_values(self, variables: Variables, region: Region) -> list[Value]:
         for key in variables:
             if isinstance(key, List) and key.born < self.mark and key not in self.carried.start:
-                if variables[key] is not self.head.get(key):
+                if key is not HISTORY and variables[key] is not self.head.get(key):
                     self.carried.learn((key.label,), None)  # changed through another name, or by a helper
         return self.carried.next_values(variables, region)
 

@@ -40,7 +40,7 @@ def _pieces(t: Trace, value: Any, show: Any = str) -> Pieces:
         case Complex():
             return ["complex(", *listed([value.real, value.imag]), ")"]
         case Lanes() | List():
-            return ["[", *listed(value.items if isinstance(value, Lanes) else value.items(t.variables)), "]"]
+            return ["[", *listed(value.items if isinstance(value, Lanes) else t.read(value)), "]"]
         case tuple() if type(value) is tuple:
             return ["(", *listed(value), ",)" if len(value) == 1 else ")"]
         case Record():

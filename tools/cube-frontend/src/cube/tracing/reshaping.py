@@ -28,7 +28,7 @@ def packed_strides(t: Trace, shape: Sequence[Index], last: Index = 1) -> tuple[I
 
 
 def as_shape(t: Trace, given: Any) -> list[Index]:
-    items = given.items(t.variables) if isinstance(given, List) else given if type(given) is tuple else (given,)
+    items = t.read(given) if isinstance(given, List) else given if type(given) is tuple else (given,)
     if len(items) > limits.RANK:
         raise Refusal(f"a shape of {len(items)} axes is past the limit of {limits.RANK}")
     return [as_index(t, extent, "an extent") for extent in items]

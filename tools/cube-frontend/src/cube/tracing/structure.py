@@ -1,7 +1,7 @@
 """Takes aggregates apart and puts them together again, for the joins of control flow."""
 
 import enum
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -86,6 +86,18 @@ def _copy(t: Trace, items: Sequence[Any]) -> List:
     made = t.new_list(items)
     made.is_copy = True
     return made
+
+
+def copied(t: Trace, made: Any, original: Any, variables: Variables, mark: int) -> Iterator[tuple[List, List]]:
+    """The copies in a value that was rebuilt since `mark`, each with the list in its place in `original`."""
+    if not isinstance(made, tuple | List | Record) or (isinstance(made, List) and made.born < mark):
+        return
+    if isinstance(made, List):
+        yield made, original
+    new, old = take_apart(t, made, {}), take_apart(t, original, variables)
+    if new and old:
+        for item, source in zip(new.items, old.items, strict=False):
+            yield from copied(t, item, source, variables, mark)
 
 
 def is_same(a: Any, b: Any) -> bool:

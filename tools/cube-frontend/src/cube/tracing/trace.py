@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from cube.kernels import Options
+from cube.tracing.aliases import HISTORY, Read
 from cube.tracing.guards import Guards
 from cube.tracing.values import Index, List, Number, Refusal, Variables, plain
 from cube.types import Kind
@@ -51,6 +52,7 @@ class Trace(Builder):
         self.clock = 0  # stamps values and lists, so that a join can tell which were made before it began
         self.born: dict[Value, int] = {}
         self.lists: dict[Any, List] = {}  # by label
+        self.reads: list[Read] = []  # of lists
         self.subject: Hashable = None  # the variable that is being joined or carried
         self.dissolved: dict[Region, Region] = {}  # the arms of an `if` that became selects, and where they went
         self.memory = {"shared": 0, "local": 0}  # in bytes
@@ -123,6 +125,13 @@ class Trace(Builder):
         label = self.settling.label((self.location, self.subject)) if self.settling else born
         self.lists[label] = made = List(tuple(items), born, label)
         return made
+
+    def read(self, source: List) -> tuple[Any, ...]:
+        """A list's items, for the kernel to use."""
+        if source.chosen:
+            return source.chosen.read()
+        self.reads.append(Read(self.variables.get(HISTORY), source, self.location))
+        return source.items(self.variables)
 
     def enter(self, region: Region, depth: int) -> None:
         if depth > limits.REGION_DEPTH:

@@ -7,13 +7,16 @@ import enum
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cube.intrinsics import Intrinsic
 from cube.kernels import Func
 from cube.types import Alias, Kind
 from cube_ir.ir import Constant, Value
 from cube_ir.types import F32, F64, Scalar
+
+if TYPE_CHECKING:
+    from cube.tracing.picking import Chosen
 
 
 class Refusal(Exception):
@@ -85,7 +88,7 @@ class List(Staged):
     initial: tuple[Any, ...]
     born: int
     label: Hashable  # unlike `born`, the same at each attempt at a loop
-    chosen: tuple[Number, tuple[List, ...]] | None = None  # the run-time index that gave it, and the lists it indexed
+    chosen: Chosen | None = None  # if a run-time index gave it
     is_copy: bool = False  # it stands for whichever of several lists a unit has
 
     def items(self, variables: Variables) -> tuple[Any, ...]:
