@@ -1,8 +1,8 @@
 """Kernels of the values that exist only in the frontend: complex numbers, records, tuples, lists, vectors and views.
 
 They are filled in from forms, where `<point>` stands for any expression of that type and `$point` for a variable.
-Numbers stay small and whole, so every result is exact. A name that is pointed at another list at run time holds a copy,
-unlike Python's, so a `list` may have aliases but is always the same, and an `own` list is replaced but has no alias.
+Numbers stay small and whole, so every result is exact. A `list` may have aliases but is always the same, and an `own`
+list is replaced but has no alias. Only a `tangled` kernel does both to one list, for which it may be refused.
 """
 
 import re
@@ -13,6 +13,8 @@ from integration_tests.fuzz.case import Drawn
 from integration_tests.fuzz.expressions import ROW, Expressions, Scope
 from integration_tests.fuzz.statements import Lines, indent
 
+#: The line that marks a case which the frontend may refuse.
+TANGLED = "TANGLED = True"
 _CLASSES = """
 import dataclasses, enum, typing
 @cube.func
@@ -109,15 +111,18 @@ _HOLE = re.compile(r"<(\w+)>|\$(\w+)")
 
 
 class Aggregates(Expressions):
-    def __init__(self, seed: int, small: bool) -> None:
+    def __init__(self, seed: int, small: bool, tangled: bool = False) -> None:
         super().__init__(seed)
-        self.plain, self._small = True, small
+        self.plain, self._small, self._tangled = True, small, tangled
         groups = self.random.sample(_GROUPS, 1 if small else self.pick(1, 2, 2))
+        groups += [self.pick("list own", "list rows")] if tangled else []
+        self._values = _VALUES + ("list",) * tangled
         self.types = tuple(dict.fromkeys(" ".join(["int", *groups]).split()))
         self._numbers, self._fuel = count(), 0
 
     def draw(self) -> Drawn:
         helpers = [line for _ in range(self.pick(0, 1, 1, 0 if self._small else 2)) for line in self._helper()]
+        helpers += [TANGLED] * self._tangled
         lines = ["i = cube.ABSOLUTE_POS", "first, second = in_int[i] % 13, in_int[i + 1] % 7"]
         scope = Scope((("first", "int"), ("second", "int")))
         if "view" in self.types:
@@ -145,7 +150,7 @@ class Aggregates(Expressions):
     def _helper(self) -> Lines:
         types = ("int", *self.random.choices(self.types[1:], k=self.pick(1, 1, 2)))
         parameters = tuple((self._name(type), type) for type in types)
-        result = self.pick("int", "int", *(type for type in types if type in _VALUES))
+        result = self.pick("int", "int", *(type for type in types if type in self._values))
         name, scope = self._name("helper"), Scope(parameters, arrays=False, returns=result, depth=1)
         self._fuel = self.pick(1, 2) if self._small else self.pick(2, 3, 4)
         body = [*self._block(scope, self._fuel), f"return {self._value(result, scope)}"]
@@ -182,7 +187,7 @@ class Aggregates(Expressions):
         )
 
     def _rebinding(self, scope: Scope) -> str:
-        name, type = self.pick(*(each for each in scope.variables if each[1] in _VALUES))
+        name, type = self.pick(*(each for each in scope.variables if each[1] in self._values))
         other = self._variable(type, scope)
         if other != name and self.chance(0.4):
             return f"{name}, {other} = {other}, {name}"
@@ -230,7 +235,7 @@ class Aggregates(Expressions):
         name, forms = self._variable(type, scope), _FORMS.get(type, f"${type}").split("; ")
         if name and (depth <= 0 or self.chance(0.4)):
             return f"{name}.copy()" if type == "own" else name
-        choice = [f"<{type}> if <bool> else <{type}>"] * (type in _VALUES)
+        choice = [f"<{type}> if <bool> else <{type}>"] * (type in self._values)
         form = self.pick(*self._usable(forms + choice, scope)) if depth > 0 else forms[0]
         return f"({self._fill(form, scope, depth - 1)})"
 

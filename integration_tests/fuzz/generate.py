@@ -26,7 +26,7 @@ def generate(seed: int, small: bool = False) -> str:
     if seed % (16 if small else 4) == 3:
         drawn = (maker := Images(seed)).draw()
     elif seed % 16 == 13:
-        drawn = (maker := Aggregates(seed, small)).draw()
+        drawn = (maker := Aggregates(seed, small, tangled=seed % 32 == 29)).draw()
     elif seed % 16 == 9:
         drawn = (maker := Corners(seed)).draw()
     else:

@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
+from integration_tests.fuzz.aggregates import TANGLED
 from integration_tests.fuzz.stages import STAGES, Difference, Trial, build_cpp
 
 from cube_ir.diagnostics import CompileError, CubeError
@@ -81,6 +82,8 @@ def _compare(stage: str, source: str) -> Failure | None:
     except Exception as error:
         if isinstance(error, CompileError) and error.diagnostics[0].message.endswith("does not fit in i64"):
             return None  # the case's own mistake: a compile-time int outgrew 64 bits
+        if isinstance(error, CompileError) and TANGLED in source and "by another name" in error.diagnostics[0].message:
+            return None
         return Failure(stage, kind_of(error), "".join(traceback.format_exception(error, limit=-4)))
     return None
 
