@@ -24,9 +24,10 @@ class Images(Expressions):
         self.units = self.pick(*_UNITS)
         self.flat = self.units[1] == 1 and self.chance(0.7)  # one row of units, which divide to find their pixel
         self.swapped = not self.flat and self.chance(0.25)  # x runs down the rows
+        self.position = self.pick("int", "int", "i32", "u32")  # the type of x and y
 
     def draw(self) -> Drawn:
-        self.plain &= self.chance(0.3)  # Python is slow on so many units
+        self.plain &= self.chance(0.3) and self.position == "int"  # Python is slow on so many units
         across, down = self.pick(37, 64, 70, 96, 131, 200, 257), self.pick(1, 3, 8, 17, 21)
         height, width = (across, down) if self.swapped else (down, across)
         covered = (across * down, 1) if self.flat else (across, down)
@@ -54,9 +55,12 @@ class Images(Expressions):
     def _body(self, lanes: int) -> Lines:
         lines = [f"height, width = image.shape[0], {self.pick('image.shape[1]', 'image.shape[1]', 'w')}"]
         if self.flat:
-            lines += ["y, x = cube.ABSOLUTE_POS // width, cube.ABSOLUTE_POS % width"]
+            lines += [f"y, x = divmod({self.position}(cube.ABSOLUTE_POS), {self.position}(width))"]
         else:
-            lines += [f"{'y, x' if self.swapped else 'x, y'} = cube.ABSOLUTE_POS_X, cube.ABSOLUTE_POS_Y"]
+            both = f"{self.position}(cube.ABSOLUTE_POS_X), {self.position}(cube.ABSOLUTE_POS_Y)"
+            lines += [f"{'y, x' if self.swapped else 'x, y'} = {both}"]
+        if self.position != "int" and self.chance(0.7):
+            lines += [f"height, width = {self.position}(height), {self.position}(width)"]
         lines += [f"v = {self.sum}(0)", *(self._tile() if self.chance(0.35) else [])]
         inner = [line for _ in range(self.pick(1, 2, 3)) for line in self._gather(lanes)] + self._write(lanes)
         return lines + self.pick(
@@ -76,6 +80,8 @@ class Images(Expressions):
             (1, lambda: f"min(int(f32(abs({at})) * ratio) + {self.pick(0, 1)}, {extent} - 1)"),
             (0.5, lambda: f"max(min(({at}) {self.pick('// 2', '* 2', '^ 1', '^ 4', '& ~3')}, {extent} - 1), 0)"),
             (0.5, lambda: f"({extent} - 1 - ({at})) % {extent}"),
+            (0.5, lambda: f"(i32({at}) + {2**31 - self.pick(9, 40)}) % i32({extent})"),  # these overflow mid-row
+            (0.5, lambda: f"(u32({at}) + {2**32 - self.pick(9, 40)}) % u32({extent})"),
             (2 * self.strays, lambda: self.pick(at, f"min({at}, {extent})", f"max({at}, 0)")),
         )
 
@@ -110,7 +116,7 @@ class Images(Expressions):
         return head + self.pick(["t = 0", *trip], ["for t in range(r + 1):", *indent(trip)])
 
     def _gather(self, lanes: int) -> Lines:
-        near = self._pixel(f"y + {self.pick(0, 0, 1, -1)}", f"x + {self.pick(0, 1, -1, 2, -33)}")
+        near = self._pixel(self.pick("y", "y", "y + 1", "y - 1"), self.pick("x", "x + 1", "x - 1", "x + 2", "x - 33"))
         window = self.pick("-1, 2", "-r, r + 1", "0, r")
         steps = [f"for dy in range({window}):", f"    for dx in range({window}):"]
         own = [f"pixels[{lanes} * (y * width + x) + {lane}]" for lane in self.random.sample(range(lanes), 2)]
@@ -119,6 +125,7 @@ class Images(Expressions):
             (4, lambda: [f"v += {near}"]),
             (2, lambda: [*steps, f"        v += {self._pixel('y + dy', 'x + dx')}"]),
             (2, lambda: [f"v += {own[0]} - {own[1]}"]),
+            (1, lambda: [f"v += pixels[min(r + {self.pick(0, 1, 2)}, {lanes}) * (y * width + x)]"]),
             (
                 1.5,
                 lambda: [f"for k in range({self.pick('min(width, 11)', 'x & 7', 'width // 9')}):", f"    v += {rows}"],
@@ -141,6 +148,7 @@ class Images(Expressions):
         return self.pick(
             [f"{place} {self.pick('=', '+=')} v"],
             [f"if {test}:", f"    {place} = v", *self.pick([], ["else:", f"    {place} = image[y, x]"])],
+            [f"lanes[min(r + {self.pick(1, 2)}, {lanes}) * (y * width + x)] = v"],
             [f"lanes[{lanes} * (y * width + x) + {lane}] = v + {lane}" for lane in order],
             [f"{place} = v", f"cube.atomic_{self.pick('add', 'add', 'max', 'xor')}(totals, {bucket}, i32(x + 1))"],
         )
