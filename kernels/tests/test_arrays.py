@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 import cube
 import cube_kernels as ck
@@ -65,8 +66,16 @@ def test_gradients_in_other_places():
         ck.sum(x, 0, out=wanted)
     with pytest.raises(RuntimeError, match="'extras' requires"):
         ck.matmul(x, x, epilogue=scaled, extras=((wanted, 1),))
+    with pytest.raises(RuntimeError, match="'scale' requires"):
+        ck.attention(x, x, x, scale=wanted[0])
     with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="'x' requires"):
         ck.softmax(torch.autograd.forward_ad.make_dual(x, x))
+
+
+def test_a_failed_trace_does_not_spoil_the_plan():
+    with FakeTensorMode(), pytest.raises((TypeError, AssertionError)):
+        ck.sum(torch.ones(39, 40), 1)
+    assert ck.sum(torch.ones(39, 40), 1).tolist() == [40] * 39
 
 
 def test_random_numbers_and_codes_follow_their_model():
@@ -110,6 +119,18 @@ REFUSALS = {
     "'block' must be": lambda: ck.quantize(X, 0),
     "'seed' and 'stream'": lambda: ck.normal(3, seed=-1),
     "random numbers are float16": lambda: ck.uniform(3, seed=1, dtype=int),
+    "'seed' and 'stream' must be integers": lambda: ck.normal(3, seed=None),
+    "'dtype' must be int8": lambda: ck.quantize(X, dtype="nibble"),
+    "'eps' must be a number": lambda: ck.layer_norm(X, eps=None),
+    # Arrays as options: some have no hash, and others could change after their plan is made.
+    "'axis' must be an integer, not array": lambda: ck.sum(X, np.array([0, 1])),
+    "'shape' must be": lambda: ck.uniform(np.array([2, 3]), seed=1),
+    "'keepdims' must be True or False": lambda: ck.sum(X, keepdims=torch.tensor(True)),
+    "'descending' must be True or False": lambda: ck.sort(X, descending=torch.tensor(True)),
+    "'causal' must be True or False": lambda: ck.attention(X, X, X, np.ones((2, 2), bool)),
+    "'dilation' must be": lambda: ck.conv2d(IMAGE, IMAGE, dilation=torch.tensor(1)),
+    "'padding' must be": lambda: ck.conv2d(IMAGE, IMAGE, padding=np.array([1, 1])),
+    "'groups' must be": lambda: ck.conv2d(IMAGE, IMAGE, groups=1.0),
 }
 
 
@@ -117,3 +138,9 @@ REFUSALS = {
 def test_refusals(message):
     with pytest.raises((TypeError, ValueError), match=message):
         REFUSALS[message]()
+
+
+def test_lists_as_options_and_a_dilation_that_nothing_uses():
+    with cube.device("sim"):
+        got = ck.conv2d(IMAGE, np.ones((9, 4, 1, 2), np.float32), stride=[1, 2], dilation=[2**40, 1])
+    np.testing.assert_array_equal(got, np.full((1, 9, 5, 2), 8))

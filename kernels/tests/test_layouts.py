@@ -60,6 +60,13 @@ def test_a_copy_is_split_to_fit_a_gpus_grid(monkeypatch, order):
         np.testing.assert_array_equal(ck.contiguous(x), x)
 
 
+def test_records_are_copied():
+    x = np.arange(40 * 20 * 2, dtype=np.int32).view("i4,i4").reshape(40, 20)
+    with cube.device("sim"):
+        for view in x.T, x[:, :3], x[:, ::2]:  # one for each kernel
+            np.testing.assert_array_equal(ck.contiguous(view), view, strict=True)
+
+
 @pytest.mark.parametrize("name", ["sum", "softmax"])
 def test_strided_arrays_are_not_copied(draw, name):
     function, memory = getattr(ck, name), draw((30, 50, 300))

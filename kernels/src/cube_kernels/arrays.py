@@ -22,8 +22,12 @@ _BY_NAME = {each.dtype_name: each for each in (*NUMBERS, e4m3, e5m2)}
 
 def element_of(dtype: Any) -> Any:
     """Cube's type for any library's, or None."""
-    name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else str(numpy.dtype(dtype))
-    return _BY_NAME.get(name)
+    if type(dtype).__module__ == "torch":
+        return _BY_NAME.get(str(dtype).removeprefix("torch."))
+    try:
+        return _BY_NAME.get(str(numpy.dtype(dtype)))
+    except TypeError:
+        return None
 
 
 def wide(element: Any) -> Any:
@@ -111,7 +115,9 @@ class _PyTorch(Library):
 
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         # The quickest way: PyTorch is slow to read keywords, and a tuple of sizes.
-        model = sys.modules["torch"].empty(0, dtype=dtype, device="cpu" if isinstance(device, str) else device)
+        torch = sys.modules["torch"]
+        with torch.utils._mode_utils.no_dispatch():  # a tracer's fake tensor would stay in the plan
+            model = torch.empty(0, dtype=dtype, device="cpu" if isinstance(device, str) else device)
         return partial(model.new_empty, *(shape or [()]))
 
     def permuter(self, axes: Shape) -> Callable[[Any], Any]:
@@ -159,6 +165,22 @@ def describe(array: Any, name: str = "x") -> Description:
 def is_integer(value: Any) -> bool:
     """Not an array of one element, which could change after a plan was made for it."""
     return isinstance(value, int | numpy.integer) and not isinstance(value, bool)
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, int | numpy.integer | numpy.bool_):
+        raise TypeError(f"'{name}' must be True or False, not a {type(value).__name__}")
+    return bool(value)
+
+
+def as_float(value: Any, name: str) -> float:
+    """What a number, or an array of one, holds now."""
+    if getattr(value, "requires_grad", False):
+        describe(value, name)
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise TypeError(f"'{name}' must be a number, not {value!r}") from None
 
 
 def checked_axis(axis: Any, rank: int) -> int:

@@ -5,7 +5,17 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, f64, i32, matrix
-from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, power_of_two, wide
+from cube_kernels.arrays import (
+    FLOATS,
+    Description,
+    Shape,
+    as_float,
+    ceil_div,
+    checked_flag,
+    describe,
+    power_of_two,
+    wide,
+)
 from cube_kernels.operands import Operand, operand, operand_like
 from cube_kernels.plans import Plan, kept, plan
 from cube_kernels.tiles import GPU_UNITS, LARGEST_FRAGMENT, PLANE, matrices_at, planes, staged, tile_size
@@ -89,7 +99,7 @@ def _tiling(queries: int, keys: int, features: int, outputs: int, q: Operand) ->
 
 @kept
 def _plan(of_q: Description, of_k: Description, of_v: Description, causal: bool, scale: float | None) -> Plan:
-    q = operand(of_q, "q", FLOATS)
+    q, causal = operand(of_q, "q", FLOATS), checked_flag(causal, "causal")
     k, v = operand_like(of_k, "k", q), operand_like(of_v, "v", q)
     shapes = f"q, k and v have the shapes {q.shape}, {k.shape} and {v.shape}"
     if min(len(q.shape), len(k.shape), len(v.shape)) < 2 or not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
@@ -112,4 +122,4 @@ def attention(q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | No
     If `causal`, query i sees keys 0 to i.
     """
     described = describe(q, "q"), describe(k, "k"), describe(v, "v")
-    return _plan(*described, bool(causal), None if scale is None else float(scale))(out, q, k, v)
+    return _plan(*described, causal, None if scale is None else as_float(scale, "scale"))(out, q, k, v)

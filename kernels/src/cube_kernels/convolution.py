@@ -1,12 +1,11 @@
 """conv2d, as a product of the filters with the image's patches. Only one tile of patches exists at a time."""
 
 import math
-import operator
 from typing import Any, NamedTuple
 
 import cube
 from cube import Const, Tensor, f32, i32, matrix, u32
-from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, power_of_two, wide
+from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, is_integer, power_of_two, wide
 from cube_kernels.operands import Operand, operand, operand_like
 from cube_kernels.plans import Plan, kept, plan
 from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, planes, shared_tile, staged
@@ -170,9 +169,9 @@ def convolve_directly(x: Tensor, weight: Tensor, bias: Any, out: Tensor, own_gro
 
 def _pair(name: str, value: Any, least: int) -> Pair:
     items = value if isinstance(value, tuple) else (value,)
-    if len(items) not in (1, 2) or not all(hasattr(item, "__index__") and item >= least for item in items):
+    if len(items) not in (1, 2) or not all(is_integer(item) and item >= least for item in items):
         raise ValueError(f"'{name}' must be an integer from {least} up, or two of them, not {value!r}")
-    return operator.index(items[0]), operator.index(items[-1])
+    return int(items[0]), int(items[-1])
 
 
 def _geometry(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int) -> tuple[Window, Pair]:
@@ -188,6 +187,8 @@ def _geometry(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any,
             f"{shapes}, but groups={groups!r} must divide the filters, each having its share of the channels"
         )
     stride, dilation = _pair("stride", stride, 1), _pair("dilation", dilation, 1)
+    if not isinstance(padding, str):
+        padding = _pair("padding", padding, 0)
     reach = [step * (taps - 1) for step, taps in zip(dilation, size, strict=True)]
     if padding == "same" and stride != (1, 1):
         raise ValueError("padding='same' needs a stride of 1")
@@ -197,7 +198,9 @@ def _geometry(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any,
         raise ValueError(f"{shapes}, so the filters are larger than the padded image")
     if (x[-2] + added[0]) * (x[-1] + added[1]) > _MOST_PIXELS:
         raise ValueError(f"{shapes}, but a padded image may have at most {_MOST_PIXELS:,} pixels")
+    # A step that is never taken could be too long for 32 bits.
     stride = stride[0] if height > 1 else 1, stride[1] if width > 1 else 1
+    dilation = dilation[0] if size[0] > 1 else 1, dilation[1] if size[1] > 1 else 1
     return Window((size[0], size[1]), stride, (added[0] // 2, added[1] // 2), dilation), (height, width)
 
 
@@ -238,7 +241,9 @@ def _directly(x: Operand, weight: Operand, bias: Operand | None, out: Operand, w
 @kept
 def _plan(of_x: Description, of_weight: Description, of_bias: Description | None, stride: Any, padding: Any,
           dilation: Any, groups: int) -> Plan:  # fmt: skip
-    x, groups = operand(of_x, "x", FLOATS), operator.index(groups)
+    if not is_integer(groups):
+        raise TypeError(f"'groups' must be an integer, not {groups!r}")
+    x, groups = operand(of_x, "x", FLOATS), int(groups)
     weight, bias = operand_like(of_weight, "weight", x), operand_like(of_bias, "bias", x) if of_bias else None
     window, extents = _geometry(x.shape, weight.shape, stride, padding, dilation, groups)
     if bias and bias.shape != weight.shape[:1]:
@@ -254,6 +259,6 @@ def _plan(of_x: Description, of_weight: Description, of_bias: Description | None
 def conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1,
            groups: int = 1, *, out: Any = None) -> Any:  # fmt: skip
     """As `torch.nn.functional.conv2d`: x is ([images,] channels, height, width), and filters are not flipped."""
-    steps = [tuple(each) if isinstance(each, list) else each for each in (stride, padding, dilation)]
     of_bias = None if bias is None else describe(bias, "bias")
-    return _plan(describe(x), describe(weight, "weight"), of_bias, *steps, groups)(out, x, weight, bias)
+    chosen = _plan(describe(x), describe(weight, "weight"), of_bias, stride, padding, dilation, groups)
+    return chosen(out, x, weight, bias)

@@ -44,7 +44,7 @@ def copy_elements(x: Tensor, out: Tensor) -> None:
     source, target = _matrices(x, out)
     row, column = cube.ABSOLUTE_POS_Y, cube.ABSOLUTE_POS_X
     if row < source.shape[0] and column < source.shape[1]:
-        target[row, column] = out.dtype(source[row, column])
+        target[row, column] = source[row, column]
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
@@ -54,7 +54,7 @@ def copy_short_rows(x: Tensor, out: Tensor, length: Const[int]) -> None:
     if (row := cube.ABSOLUTE_POS_X) < len(source):
         values = [source[row, j] for j in range(length)]
         for j in cube.unroll(range(length)):
-            target[row * length + j] = out.dtype(values[j])
+            target[row * length + j] = values[j]
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
@@ -67,12 +67,12 @@ def copy_transposed(x: Tensor, out: Tensor, run: Const[int]) -> None:
             if (first := left + step * run) + run <= columns:
                 values = [source[row, first + j] for j in range(run)]
                 for j in cube.unroll(range(run)):
-                    target[first + j, row] = out.dtype(values[j])
+                    target[first + j, row] = values[j]
             else:
                 for j in range(run):
                     if first + j >= columns:
                         return
-                    target[first + j, row] = out.dtype(source[row, first + j])
+                    target[first + j, row] = source[row, first + j]
 
 
 def copier(source: Operand, target: Operand) -> Copy:

@@ -5,7 +5,7 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32
-from cube_kernels.arrays import FLOATS, Description, describe, wide
+from cube_kernels.arrays import FLOATS, Description, as_float, describe, wide
 from cube_kernels.collective import add
 from cube_kernels.lines import axis_of, line_for_line
 from cube_kernels.operands import operand
@@ -110,10 +110,11 @@ def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, 
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis or as many as `weight` has."""
     of_weight = None if weight is None else describe(weight, "weight")
     of_bias = None if bias is None else describe(bias, "bias")
-    return _plan_norm(describe(x), of_weight, of_bias, float(eps), True)(out, x, weight, bias)
+    return _plan_norm(describe(x), of_weight, of_bias, as_float(eps, "eps"), True)(out, x, weight, bias)
 
 
 def rms_norm(x: Any, weight: Any = None, eps: float | None = None, *, out: Any = None) -> Any:
     """x / sqrt(mean(x * x) + eps) * weight. As in PyTorch, `eps` defaults to that of the type computed in."""
     of_weight = None if weight is None else describe(weight, "weight")
-    return _plan_norm(describe(x), of_weight, None, None if eps is None else float(eps), False)(out, x, weight, None)
+    eps = None if eps is None else as_float(eps, "eps")
+    return _plan_norm(describe(x), of_weight, None, eps, False)(out, x, weight, None)

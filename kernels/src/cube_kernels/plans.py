@@ -17,7 +17,24 @@ from cube_kernels.operands import Operand, operand, viewing
 Plan = Callable[..., Any]  # takes `out` or None, and then the inputs
 Step = Callable[..., None]  # a launch such as `kernel[cubes, units]`, or a function that makes several
 
-kept = lru_cache(1024, typed=True)
+_cached = lru_cache(1024, typed=True)
+
+
+def kept(make: Callable[..., Plan]) -> Callable[..., Plan]:
+    """Keeps the plans that `make` gives. Lists among its arguments become tuples."""
+    cached = _cached(make)
+
+    def look_up(*arguments: Any) -> Plan:
+        try:
+            return cached(*arguments)
+        except TypeError:  # an argument has no hash, or `make` refuses one
+            pass
+        if any(isinstance(each, list) for each in arguments):
+            return look_up(*(tuple(each) if isinstance(each, list) else each for each in arguments))
+        return make(*arguments)  # whose checks name the argument
+
+    look_up.cache_clear = cached.cache_clear  # type: ignore[attr-defined]
+    return look_up
 
 
 def plan(
@@ -52,7 +69,7 @@ def takes_result(out: Any, result: Operand, inputs: Sequence[Any]) -> bool:
     return is_dense
 
 
-@kept
+@_cached
 def _check_out(described: Description, wanted: tuple[Any, ...]) -> bool:
     out, (library, dtype, shape) = operand(described, "out"), wanted
     if out.library is not library:
@@ -73,6 +90,6 @@ def deliver(made: Any, out: Any) -> Any:
     return out
 
 
-@kept
+@_cached
 def _delivery(made: Description, out: Description) -> Step:
     return copier(operand(made, "out"), operand(out, "out"))

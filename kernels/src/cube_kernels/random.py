@@ -91,9 +91,13 @@ def _draw(shape: Any, seed: int, stream: int, dtype: Any, like: Any, out: Any, b
         raise TypeError("give a shape, or `like` or `out` to take it from")
     else:
         model = NUMPY, _FLOAT32, (), (), cube.current_device()
-    if not (0 <= operator.index(seed) < 1 << 64 and 0 <= operator.index(stream) < 1 << 64):
+    try:
+        seed, stream = operator.index(seed), operator.index(stream)
+    except TypeError:
+        raise TypeError(f"'seed' and 'stream' must be integers, not {seed!r} and {stream!r}") from None
+    if not (0 <= seed < 1 << 64 and 0 <= stream < 1 << 64):
         raise ValueError(f"'seed' and 'stream' must be from 0 to 2**64 - 1, not {seed} and {stream}")
-    return _plan(model, tuple(shape) if type(shape) is list else shape, dtype, bell)(out, seed, stream)
+    return _plan(model, shape, dtype, bell)(out, seed, stream)
 
 
 @kept

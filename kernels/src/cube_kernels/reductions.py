@@ -5,7 +5,17 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, i32, i64
-from cube_kernels.arrays import FLOATS, NUMBERS, Description, Shape, checked_axis, describe, wide
+from cube_kernels.arrays import (
+    FLOATS,
+    NUMBERS,
+    Description,
+    Shape,
+    checked_axis,
+    checked_flag,
+    describe,
+    is_integer,
+    wide,
+)
 from cube_kernels.collective import add
 from cube_kernels.lines import Lines, lines_along, lines_in_groups
 from cube_kernels.operands import Axes, Operand, operand, viewing
@@ -130,7 +140,7 @@ def _finding(x: Operand, axes: Axes, result: Operand, highest: bool) -> Plan:
 
 
 def _axes(shape: Shape, axis: Axis) -> list[int]:
-    if not shape and axis in (0, -1):  # which NumPy and PyTorch both allow
+    if not shape and is_integer(axis) and axis in (0, -1):  # which NumPy and PyTorch both allow
         return []
     given = range(len(shape)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     axes = sorted(checked_axis(each, len(shape)) for each in given)
@@ -145,7 +155,7 @@ def _plan(described: Description, axis: Axis, keepdims: bool, name: str) -> Plan
     if name not in _COMBINERS and isinstance(axis, tuple):
         raise TypeError(f"'axis' of {name} must be an integer or None, not {axis!r}")
     axes, combine = _axes(x.shape, axis), _COMBINERS.get(name)
-    length = math.prod(x.shape[each] for each in axes)
+    length, keepdims = math.prod(x.shape[each] for each in axes), checked_flag(keepdims, "keepdims")
     if not length and combine is not add:
         raise ValueError(f"there is no {name} of no elements: x has the shape {x.shape}, and axis is {axis}")
     shape = tuple(1 if at in axes else size for at, size in enumerate(x.shape) if keepdims or at not in axes)
@@ -157,29 +167,29 @@ def _plan(described: Description, axis: Axis, keepdims: bool, name: str) -> Plan
 
 def sum(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The sum along some axes, or all. Integers give int64."""
-    return _plan(describe(x), tuple(axis) if isinstance(axis, list) else axis, keepdims, "sum")(out, x)
+    return _plan(describe(x), axis, keepdims, "sum")(out, x)
 
 
 def mean(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The mean along some axes, or all. That of no elements is NaN."""
-    return _plan(describe(x), tuple(axis) if isinstance(axis, list) else axis, keepdims, "mean")(out, x)
+    return _plan(describe(x), axis, keepdims, "mean")(out, x)
 
 
 def max(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The greatest element along some axes, or all; NaN if there is one."""
-    return _plan(describe(x), tuple(axis) if isinstance(axis, list) else axis, keepdims, "max")(out, x)
+    return _plan(describe(x), axis, keepdims, "max")(out, x)
 
 
 def min(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The least element along some axes, or all; NaN if there is one."""
-    return _plan(describe(x), tuple(axis) if isinstance(axis, list) else axis, keepdims, "min")(out, x)
+    return _plan(describe(x), axis, keepdims, "min")(out, x)
 
 
 def argmax(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The place of the first greatest element, or first NaN, along an axis or in the flattened array."""
-    return _plan(describe(x), tuple(axis) if isinstance(axis, list) else axis, keepdims, "argmax")(out, x)
+    return _plan(describe(x), axis, keepdims, "argmax")(out, x)
 
 
 def argmin(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The place of the first least element, or first NaN, along an axis or in the flattened array."""
-    return _plan(describe(x), tuple(axis) if isinstance(axis, list) else axis, keepdims, "argmin")(out, x)
+    return _plan(describe(x), axis, keepdims, "argmin")(out, x)

@@ -11,7 +11,7 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
-from cube_kernels.arrays import FLOATS, NUMBERS, Description, ceil_div, describe, power_of_two
+from cube_kernels.arrays import FLOATS, NUMBERS, Description, ceil_div, checked_flag, describe, power_of_two
 from cube_kernels.lines import Lines, axis_of, line_for_line
 from cube_kernels.operands import Operand, operand
 from cube_kernels.plans import Plan, Step, kept
@@ -235,7 +235,7 @@ def _launcher(descending: bool, x: Operand, lines: Lines) -> tuple[Any, ...]:
 def _plan(described: Description, axis: int | None, descending: bool) -> Plan:
     x = operand(described, "x", NUMBERS)
     shape, along = ((math.prod(x.shape),), range(len(x.shape))) if axis is None else (x.shape, axis_of(x, axis))
-    return line_for_line(x, along, [], x.like(shape), partial(_launcher, bool(descending)))
+    return line_for_line(x, along, [], x.like(shape), partial(_launcher, checked_flag(descending, "descending")))
 
 
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, out: Any = None) -> Any:
