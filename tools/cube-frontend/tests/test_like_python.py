@@ -335,6 +335,14 @@ FUNCTIONS = {
                 halves[0] += 0.5
             total += int(whole[0]) % 8 + int(halves[0])
         return total + own[0][0]""",
+    "a helper changes a divisor that starts at 0": """
+        counts, held = [0, 0], ([0],)
+        for i in range(b):
+            for j in range(2):
+                if i: a += power(12 // counts[0], 2) + sum([7 % each for each in held[0]])
+            bump(counts, 0)
+            bump(held[0], 0, by=2)
+        return a""",
     "a helper changes what a while tests": """
         items = [0]
         while items[0] < 5: bump(items, 0, 2)

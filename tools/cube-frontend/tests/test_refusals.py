@@ -136,6 +136,7 @@ REFUSALS = {
     "p = Mutable(1)": "frozen=True",
     "p = Doubled(n)": "'__init__', which Doubled has",
     "p = dataclasses.replace(DOUBLED, x=n)": "'__init__', which Doubled has",
+    "v = [0]\nfor i in range(n):\n  x[i] = 1 // v[0]  # !": "by zero",
     "v = [n]\nfor w in v: v.append(w)  # !": "changes its length during the loop",
     "v = [n, n]\nfor i, w in enumerate(v): v.pop()  # !": "changes its length during the loop",
     "[[1], [2]][n].append(3)": "cannot change its length",

@@ -18,11 +18,12 @@ from cube.tracing.structure import cannot_join, copied, is_same, take_apart
 from cube.tracing.trace import Trace
 from cube.tracing.values import NUMERIC, List, Number, Refusal, Variables, View, assemble, kind_of
 from cube.types import Kind
-from cube_ir.ir import Region, Value
+from cube_ir.ir import Location, Region, Value
 from cube_ir.types import I64
 
 _MOST_ATTEMPTS = 200
 _REWOUND = ("variables", "positions", "memory", "clock", "spent", "repeats")  # what an attempt changes in the trace
+_RESUMED = ("location", "frame", "current", "depth", "unrolling", "subject", "folds_all")  # and one that is cut short
 
 #: A variable's name or a list's label, then the places of the parts that lead to one number.
 Address = tuple[Hashable, ...]
@@ -37,6 +38,8 @@ class Settling:
         self.first = True
         self.again = False
         self.found_list = False  # that changes: its items have yet to have a first attempt
+        #: A refusal that may come of taking a list's first items for constants, though a helper changes them later.
+        self.doubted: tuple[Refusal, Location | None] | None = None
         self.visits: Counter[Hashable] = Counter()
         self.lessons: dict[Hashable, dict[Address, Kind | None]] = {}
 
@@ -56,18 +59,27 @@ def settled(t: Trace, attempt: Callable[[], Outcome]) -> Outcome:
     if t.settling:
         return attempt()
     t.settling = settling = Settling(t.mark())
-    location = t.location
+    place, declared, reads = {name: getattr(t, name) for name in _RESUMED}, t.frame.declared, len(t.reads)
     growing: tuple[list[Any], ...] = t.current.body, t.prelude.body, t.reads
     ends = [(each, len(each)) for each in growing]
     start = {name: copy.copy(getattr(t, name)) for name in _REWOUND}
     for _ in range(_MOST_ATTEMPTS):
-        outcome = attempt()
+        try:
+            outcome = attempt()
+        except Refusal as refusal:
+            if settling.doubted:
+                first, t.location = settling.doubted
+                raise first from first.__cause__
+            if len(t.reads) == reads:
+                raise
+            settling.doubted, settling.again, settling.found_list = (refusal, t.location), True, True
         if not settling.again:
             t.settling = None
             return outcome
         for body, end in ends:
             del body[end:]
-        vars(t).update({name: copy.copy(value) for name, value in start.items()}, location=location)
+        vars(t).update({name: copy.copy(value) for name, value in start.items()}, **place)
+        t.frame.declared = declared
         settling.first, settling.again, settling.found_list = settling.found_list, False, False
         settling.visits.clear()
         while settling.labels:

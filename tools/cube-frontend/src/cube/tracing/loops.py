@@ -21,7 +21,7 @@ from cube.tracing.iteration import as_range, as_stream, unresized
 from cube.tracing.joins import BREAK, CONTINUE, NEXT, RETURN, Junction, Outcome, Path, only
 from cube.tracing.liveness import Loop, stored
 from cube.tracing.trace import index_value
-from cube.tracing.values import Lanes, List, Number, Range, Refusal, Stream, Variables
+from cube.tracing.values import Lanes, List, Number, Range, Record, Refusal, Stream, Variables
 from cube_ir.ir import TRUE, Constant, Instruction, Region, Value, constant
 from cube_ir.types import I64
 
@@ -146,6 +146,8 @@ class _Loop(Junction):
                 target = target.value
             if isinstance(target, ast.Name) and isinstance(value := head.get(target.id), Lanes | List):
                 changed.update(self._lists_in(value) if isinstance(value, List) else [target.id])
+        if carried.settling.doubted:
+            changed.update(self._lists_in_calls(head))
         lists = [self.t.lists[root] for root, *_ in carried.lessons if root in self.t.lists]
         for each in sorted({*lists, *(key for key in changed if isinstance(key, List))}, key=lambda key: key.born):
             head[each] = carried.carry(each, each.items(self.before))
@@ -158,6 +160,19 @@ class _Loop(Junction):
         while pending:
             found.add(each := pending.pop())
             pending += [item for item in each.items(self.before) if isinstance(item, List) and item not in found]
+        return found
+
+    def _lists_in_calls(self, head: Variables) -> set[List]:
+        """Those that the loop may hand to a helper."""
+        calls = (each for each in ast.walk(self.node) if isinstance(each, ast.Call))
+        pending = [head.get(each.id) for call in calls for each in ast.walk(call) if isinstance(each, ast.Name)]
+        found = set[List]()
+        while pending:
+            if isinstance(value := pending.pop(), List):
+                pending += () if value in found else value.items(self.before)
+                found.add(value)
+            elif isinstance(value, tuple | Record):
+                pending += value.fields.values() if isinstance(value, Record) else value
         return found
 
     def _test(self, node: ast.While) -> Outcome | None:
