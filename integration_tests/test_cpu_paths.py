@@ -189,6 +189,21 @@ def test_a_flat_position_taken_apart(launch, width):
     np.testing.assert_array_equal(out, sums + 1000 * (i // width % 4) + i // (width * 4) + i % 77)
 
 
+@cube.kernel
+def own_table(x: Array[f32], out: Array[f32], width: int):
+    i, table = cube.ABSOLUTE_POS, cube.local(f32, 4)
+    for k in range(4):
+        table[k] = x[i % width] + k * i
+    out[i] = table[int(x[i]) & 3]
+
+
+@pytest.mark.parametrize("width", [5, 300])
+def test_a_local_array_beside_a_flat_position(launch, width):
+    x, out, i = floats(64_000), floats(64_000), np.arange(64_000)
+    launch(own_table, 1000, 64, x, out, width)
+    np.testing.assert_array_equal(out, x[i % width] + (x.astype(int) & 3) * i)
+
+
 @pytest.mark.parametrize(("lanes", "dtype"), [(3, f32), (4, f32), (4, u8), (8, i64)], ids=str)
 def test_rows_of_vectors_packed_or_not(launch, lanes, dtype):
     @cube.kernel

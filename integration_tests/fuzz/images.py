@@ -121,8 +121,10 @@ class Images(Expressions):
         steps = [f"for dy in range({window}):", f"    for dx in range({window}):"]
         own = [f"pixels[{lanes} * (y * width + x) + {lane}]" for lane in self.random.sample(range(lanes), 2)]
         rows = self.pick("image[y, k]", "weights[k, y] - image[y, k]", "image[k % height, x]", "weights[x, k % height]")
+        kept = [f"kept = cube.local({self.sum}, 4)", "for k in range(4):", f"    kept[k] = {self._pixel('y', 'x + k')}"]
         return self.one_of(
             (4, lambda: [f"v += {near}"]),
+            (1, lambda: [*kept, "v += kept[(x + r) & 3]"]),
             (2, lambda: [*steps, f"        v += {self._pixel('y + dy', 'x + dx')}"]),
             (2, lambda: [f"v += {own[0]} - {own[1]}"]),
             (1, lambda: [f"v += pixels[min(r + {self.pick(0, 1, 2)}, {lanes}) * (y * width + x)]"]),

@@ -99,7 +99,7 @@ def lower(prepared: Prepared, team: bool) -> Kernel:
     machine = prepared.machine
     fused = None if team else _split_fused(prepared.kernel)
     kernel = split_rows(fused, machine.lanes) if fused else _split(prepared.arranged)
-    kernel = place_local_arrays(kernel, team)
+    kernel = place_local_arrays(kernel, fused=fused is not None, team=team)
     kernel = expect_packed_rows(kernel)
     kernel = form_gangs(kernel, machine.lanes, fused=fused is not None, team=team)
     kernel = _narrow_vectors(kernel)
