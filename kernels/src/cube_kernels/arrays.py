@@ -8,31 +8,11 @@ from typing import Any
 
 import numpy
 
-import cube
-from cube import bf16, current_device, e4m3, e5m2, f16, f32, f64, i8, i16, i32, i64
+from cube import current_device
+from cube_kernels.sizes import Shape
 
-Shape = tuple[int, ...]
 #: An array's library, dtype, shape, strides and device. A plain tuple, for each call makes one to look up its plan.
 Description = tuple["Library", Any, Shape, Shape, Any]
-
-FLOATS = (f16, bf16, f32, f64)
-NUMBERS = (*FLOATS, i8, i16, i32, i64)
-_BY_NAME = {each.dtype_name: each for each in (*NUMBERS, e4m3, e5m2)}
-
-
-def element_of(dtype: Any) -> Any:
-    """Cube's type for any library's, or None."""
-    if type(dtype).__module__ == "torch":
-        return _BY_NAME.get(str(dtype).removeprefix("torch."))
-    try:
-        return _BY_NAME.get(str(numpy.dtype(dtype)))
-    except TypeError:
-        return None
-
-
-def wide(element: Any) -> Any:
-    """The type in which to compute with these elements."""
-    return f64 if element is f64 else f32 if element in FLOATS else i64
 
 
 class Library:
@@ -160,41 +140,3 @@ def describe(array: Any, name: str = "x") -> Description:
     if type(array) is _NDARRAY:
         return NUMPY, array.dtype, array.shape, array.strides, current_device()
     return (_LIBRARIES.get(type(array)) or library_of(array, name)).describe(array, name)
-
-
-def is_integer(value: Any) -> bool:
-    """Not an array of one element, which could change after a plan was made for it."""
-    return isinstance(value, int | numpy.integer) and not isinstance(value, bool)
-
-
-def checked_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, int | numpy.integer | numpy.bool_):
-        raise TypeError(f"'{name}' must be True or False, not a {type(value).__name__}")
-    return bool(value)
-
-
-def as_float(value: Any, name: str) -> float:
-    """What a number, or an array of one, holds now."""
-    if getattr(value, "requires_grad", False):
-        describe(value, name)
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        raise TypeError(f"'{name}' must be a number, not {value!r}") from None
-
-
-def checked_axis(axis: Any, rank: int) -> int:
-    if not is_integer(axis):
-        raise TypeError(f"'axis' must be an integer, not {axis!r}")
-    if not -rank <= axis < rank:
-        raise numpy.exceptions.AxisError(axis, rank)
-    return int(axis) % rank
-
-
-@cube.func
-def ceil_div(a: Any, b: Any) -> Any:
-    return (a + b - 1) // b
-
-
-def power_of_two(at_least: int, lowest: int, highest: int) -> int:
-    return lowest if at_least <= lowest else highest if at_least >= highest else 1 << (at_least - 1).bit_length()

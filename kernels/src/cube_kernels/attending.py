@@ -5,19 +5,12 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, f64, i32, matrix
-from cube_kernels.arrays import (
-    FLOATS,
-    Description,
-    Shape,
-    as_float,
-    ceil_div,
-    checked_flag,
-    describe,
-    power_of_two,
-    wide,
-)
+from cube_kernels.arrays import Description, describe
+from cube_kernels.elements import FLOATS, wide
 from cube_kernels.operands import Operand, operand, operand_like
+from cube_kernels.options import as_float, checked_flag
 from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.sizes import Shape, ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, LARGEST_FRAGMENT, PLANE, matrices_at, planes, staged, tile_size
 
 _FEW_QUERIES = 4

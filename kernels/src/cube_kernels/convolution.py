@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import cube
 from cube import Const, Tensor, f32, i32, matrix, u32
-from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, is_integer, power_of_two, wide
+from cube_kernels.arrays import Description, describe
+from cube_kernels.elements import FLOATS, wide
 from cube_kernels.operands import Operand, operand, operand_like
+from cube_kernels.options import is_integer
 from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.sizes import Shape, ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, planes, shared_tile, staged
 
 Pair = tuple[int, int]

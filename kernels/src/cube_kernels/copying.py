@@ -6,8 +6,8 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32
-from cube_kernels.arrays import ceil_div, power_of_two
 from cube_kernels.operands import Operand, viewing
+from cube_kernels.sizes import ceil_div, power_of_two
 
 Copy = Callable[[Any, Any], None]
 

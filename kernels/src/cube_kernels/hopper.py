@@ -6,9 +6,10 @@ from typing import Any
 import cube
 from cube import Const, Tensor, barrier, bf16, f16, f32, matrix, tma, u32, u64
 from cube.tma import TensorMap
-from cube_kernels.arrays import Library, ceil_div
+from cube_kernels.arrays import Library
 from cube_kernels.operands import Operand
 from cube_kernels.plans import Step
+from cube_kernels.sizes import ceil_div
 from cube_kernels.tiles import stack_indices
 
 _ROWS, _LINE, _SWIZZLE = 128, 64, 128  # a line of the swizzle has 64 elements, which is also the depth of a step

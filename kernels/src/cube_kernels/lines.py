@@ -5,10 +5,11 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from cube_kernels.arrays import ceil_div, checked_axis, power_of_two
 from cube_kernels.copying import copier
 from cube_kernels.operands import Axes, Operand, viewing
+from cube_kernels.options import checked_axis
 from cube_kernels.plans import Plan, plan
+from cube_kernels.sizes import ceil_div, power_of_two
 from cube_kernels.teams import Team
 
 _SHORT = 16  # lines up to this long are unrolled, one for each unit

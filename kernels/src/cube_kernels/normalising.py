@@ -5,10 +5,12 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32
-from cube_kernels.arrays import FLOATS, Description, as_float, describe, wide
+from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
+from cube_kernels.elements import FLOATS, wide
 from cube_kernels.lines import axis_of, line_for_line
 from cube_kernels.operands import operand
+from cube_kernels.options import as_float
 from cube_kernels.plans import Plan, kept
 from cube_kernels.teams import Team
 

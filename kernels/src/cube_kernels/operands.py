@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from cube_kernels.arrays import Description, Library, Shape, element_of
+from cube_kernels.arrays import Description, Library
+from cube_kernels.elements import element_of
+from cube_kernels.sizes import Shape
 
 Axes = Sequence[int]
 View = Callable[[Any], Any]

@@ -8,9 +8,11 @@ import numpy
 
 import cube
 from cube import Const, Tensor, f32, f64, matrix
-from cube_kernels.arrays import FLOATS, Description, ceil_div, describe, power_of_two, wide
+from cube_kernels.arrays import Description, describe
+from cube_kernels.elements import FLOATS, wide
 from cube_kernels.operands import Operand, operand, operand_like
 from cube_kernels.plans import Plan, Step, kept, plan
+from cube_kernels.sizes import ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, matrices_at, planes, staged
 
 _FEW = 4  # rows of a result, up to which a tile would be mostly padding

@@ -5,10 +5,13 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, e4m3, e5m2, f32, i8
-from cube_kernels.arrays import FLOATS, Description, Shape, ceil_div, describe, element_of, is_integer, power_of_two
+from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import cube_reduce
+from cube_kernels.elements import FLOATS, element_of
 from cube_kernels.operands import Operand, operand
+from cube_kernels.options import is_integer
 from cube_kernels.plans import Plan, deliver, kept, plan, takes_result
+from cube_kernels.sizes import Shape, ceil_div, power_of_two
 
 _LARGEST_CODE = {i8: 127, e4m3: 448, e5m2: 57344}
 _CODES = tuple(_LARGEST_CODE)

@@ -9,9 +9,12 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, u32, u64
-from cube_kernels.arrays import FLOATS, NUMPY, Description, ceil_div, describe, element_of, is_integer, wide
+from cube_kernels.arrays import NUMPY, Description, describe
+from cube_kernels.elements import FLOATS, element_of, wide
 from cube_kernels.operands import operand
+from cube_kernels.options import is_integer
 from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.sizes import ceil_div
 
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _PRECISION = {f16: 11, bf16: 8, f32: 24, f64: 53}

@@ -5,21 +5,14 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, i32, i64
-from cube_kernels.arrays import (
-    FLOATS,
-    NUMBERS,
-    Description,
-    Shape,
-    checked_axis,
-    checked_flag,
-    describe,
-    is_integer,
-    wide,
-)
+from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
+from cube_kernels.elements import FLOATS, NUMBERS, wide
 from cube_kernels.lines import Lines, lines_along, lines_in_groups
 from cube_kernels.operands import Axes, Operand, operand, viewing
+from cube_kernels.options import checked_axis, checked_flag, is_integer
 from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.sizes import Shape
 from cube_kernels.teams import Team
 
 Axis = int | tuple[int, ...] | list[int] | None

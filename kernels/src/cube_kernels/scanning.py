@@ -5,8 +5,9 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, i64
-from cube_kernels.arrays import FLOATS, NUMBERS, Description, describe, wide
+from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
+from cube_kernels.elements import FLOATS, NUMBERS, wide
 from cube_kernels.lines import Lines, axis_of, line_for_line
 from cube_kernels.operands import Operand, operand, viewing
 from cube_kernels.plans import Plan, kept

@@ -11,10 +11,13 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
-from cube_kernels.arrays import FLOATS, NUMBERS, Description, ceil_div, checked_flag, describe, power_of_two
+from cube_kernels.arrays import Description, describe
+from cube_kernels.elements import FLOATS, NUMBERS
 from cube_kernels.lines import Lines, axis_of, line_for_line
 from cube_kernels.operands import Operand, operand
+from cube_kernels.options import checked_flag
 from cube_kernels.plans import Plan, Step, kept
+from cube_kernels.sizes import ceil_div, power_of_two
 from cube_kernels.teams import Team
 
 _OWN = 8  # keys that a unit holds at once

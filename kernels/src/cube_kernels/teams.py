@@ -8,9 +8,9 @@ import math
 from typing import Any, NamedTuple
 
 import cube
-from cube_kernels.arrays import ceil_div
 from cube_kernels.collective import cube_reduce, cube_scan
 from cube_kernels.copying import at_flat, index_of
+from cube_kernels.sizes import ceil_div
 
 _CHAINS = 4  # states that a unit keeps, so that no step waits for the one before; half as many of 64 bits
 _BATCH = 8  # steps between the barriers of a paced team

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import cube
-from cube_kernels.arrays import ceil_div
+from cube_kernels.sizes import ceil_div
 
 PLANE, GPU_UNITS = 32, 128  # the units of a cube: on the CPU, and on a GPU
 LARGEST_FRAGMENT = 64 * 128  # elements
