@@ -78,7 +78,7 @@ class Images(Expressions):
             (1, lambda: f"({at} if 0 <= {at} < {extent} else {self.pick(0, f'{extent} - 1')})"),
             (1, lambda: f"min(abs({at}), {extent} - 1)"),
             (1, lambda: f"min(int(f32(abs({at})) * ratio) + {self.pick(0, 1)}, {extent} - 1)"),
-            (0.5, lambda: f"max(min(({at}) {self.pick('// 2', '* 2', '^ 1', '^ 4', '& ~3')}, {extent} - 1), 0)"),
+            (0.5, lambda: f"max(min(({at}) {self.pick('// 2', '* 2', '^ 1', '^ 4', '& 0xFFFC')}, {extent} - 1), 0)"),
             (0.5, lambda: f"({extent} - 1 - ({at})) % {extent}"),
             (0.5, lambda: f"(i32({at}) + {2**31 - self.pick(9, 40)}) % i32({extent})"),  # these overflow mid-row
             (0.5, lambda: f"(u32({at}) + {2**32 - self.pick(9, 40)}) % u32({extent})"),
