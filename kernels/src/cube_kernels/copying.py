@@ -6,7 +6,7 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32
-from cube_kernels.operands import Operand, viewing
+from cube_kernels.operands import Operand, runs_of, viewing
 from cube_kernels.sizes import ceil_div, power_of_two
 
 Copy = Callable[[Any, Any], None]
@@ -120,10 +120,5 @@ def _by_halves(source: Operand, target: Operand, axis: int) -> Copy:
 
 def _merged_axes(source: Operand, target: Operand) -> list[list[int]]:
     """The fewest groups of axes, but at least two, that each have one stride in both arrays. In the target's order."""
-    groups: list[list[int]] = []
-    for axis in sorted(target.long_axes(), key=lambda axis: -abs(target.strides[axis])):
-        if groups and source.merges(groups[-1][-1], axis) and target.merges(groups[-1][-1], axis):
-            groups[-1].append(axis)
-        else:
-            groups.append([axis])
+    groups = runs_of(target.outermost_first(), lambda *pair: source.merges(*pair) and target.merges(*pair))
     return [[], [], *groups][-max(len(groups), 2) :]

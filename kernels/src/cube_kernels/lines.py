@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from cube_kernels.copying import copier
-from cube_kernels.operands import Axes, Operand, viewing
+from cube_kernels.operands import Axes, Operand, runs_of, viewing
 from cube_kernels.options import checked_axis
 from cube_kernels.plans import Plan, plan
-from cube_kernels.sizes import ceil_div, power_of_two
+from cube_kernels.sizes import Shape, ceil_div, power_of_two
 from cube_kernels.teams import Team
 
 _SHORT = 16  # lines up to this long are unrolled, one for each unit
@@ -53,14 +53,8 @@ class Lines(NamedTuple):
 
 def lines_along(x: Operand, along: Axes, in_parts: bool = False) -> Lines:
     """The other axes are walked in the order of their strides, and merged where a row-major array's could be too."""
-    groups: list[list[int]] = []
-    for before, axis in pairwise([-1, *x.long_axes()]):
-        if axis in along:
-            continue
-        if groups and groups[-1][-1] == before and x.merges(before, axis):
-            groups[-1].append(axis)
-        else:
-            groups.append([axis])
+    others, neighbours = [axis for axis in x.long_axes() if axis not in along], set(pairwise(x.long_axes()))
+    groups = runs_of(others, lambda *pair: pair in neighbours and x.merges(*pair))
     groups.sort(key=lambda group: -abs(x.strides[group[-1]]))
     step = min((abs(x.strides[axis]) for axis in along if x.shape[axis] != 1), default=0)
     inner = groups.pop() if groups and 0 < abs(x.strides[groups[-1][-1]]) < step else []
@@ -118,3 +112,8 @@ def line_for_line(x: Operand, along: Axes, others: list[Operand | None], result:
 def axis_of(x: Operand, axis: int) -> Axes:
     """As in PyTorch, an array without axes is a line of one element."""
     return [checked_axis(axis, len(x.shape) or 1)][: len(x.shape)]
+
+
+def axis_or_flat(x: Operand, axis: int | None) -> tuple[Shape, Axes]:
+    """The result's shape and the line's axes, where no axis means the flattened array."""
+    return ((math.prod(x.shape),), range(len(x.shape))) if axis is None else (x.shape, axis_of(x, axis))

@@ -38,6 +38,10 @@ class Operand(NamedTuple):
         """Those of more than one element. The others' strides mean nothing."""
         return [axis for axis, size in enumerate(self.shape) if size != 1]
 
+    def outermost_first(self) -> list[int]:
+        """The long axes, from the greatest stride to the least."""
+        return sorted(self.long_axes(), key=lambda axis: -abs(self.strides[axis]))
+
     def merges(self, axis: int, following: int) -> bool:
         """Whether one stride describes the two axes together."""
         return 0 in self.shape or self.strides[axis] == self.strides[following] * self.shape[following]
@@ -63,6 +67,17 @@ class Operand(NamedTuple):
 
     def allocator(self) -> Callable[[], Any]:
         return self.library.allocator(self.shape, self.dtype, self.device)
+
+
+def runs_of(axes: Axes, joins: Callable[[int, int], bool]) -> list[list[int]]:
+    """The axes in their order, cut wherever one does not join the next."""
+    runs: list[list[int]] = []
+    for axis in axes:
+        if runs and joins(runs[-1][-1], axis):
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
 
 
 def _dense(shape: Shape) -> Shape:

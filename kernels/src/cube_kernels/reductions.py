@@ -9,7 +9,7 @@ from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, NUMBERS, wide
 from cube_kernels.lines import Lines, lines_along, lines_in_groups
-from cube_kernels.operands import Axes, Operand, operand, viewing
+from cube_kernels.operands import Axes, Operand, operand, runs_of, viewing
 from cube_kernels.options import checked_axis, checked_flag, is_integer
 from cube_kernels.plans import Plan, kept, plan
 from cube_kernels.sizes import Shape
@@ -99,12 +99,7 @@ def part_totals(x: Operand, lines: Lines, combine: Any) -> tuple[Operand, Plan]:
 
 def _reducing(x: Operand, axes: Axes, result: Operand, combine: Any, count: int | None) -> Plan:
     """Reduces the longest run of `axes` that one stride describes, and then whatever is left."""
-    runs: list[list[int]] = []
-    for axis in sorted(set(axes) & set(x.long_axes()), key=lambda axis: -abs(x.strides[axis])):
-        if runs and x.merges(runs[-1][-1], axis):
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
+    runs = runs_of([axis for axis in x.outermost_first() if axis in axes], x.merges)
     longest = sorted(runs or [[]], key=lambda run: math.prod(x.shape[axis] for axis in run))[-1]
     lines = lines_along(x, longest, in_parts=True)
     if len(runs) < 2 and lines.parts == 1:

@@ -1,6 +1,5 @@
 """cumsum. A long line goes in parts, each starting from the sum of those before it, so no cube waits for another."""
 
-import math
 from typing import Any
 
 import cube
@@ -8,7 +7,7 @@ from cube import Const, Tensor, f32, i64
 from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, NUMBERS, wide
-from cube_kernels.lines import Lines, axis_of, line_for_line
+from cube_kernels.lines import Lines, axis_or_flat, line_for_line
 from cube_kernels.operands import Operand, operand, viewing
 from cube_kernels.plans import Plan, kept
 from cube_kernels.reductions import part_totals
@@ -53,7 +52,7 @@ def _launcher(x: Operand, lines: Lines) -> tuple[Any, ...]:
 @kept
 def _plan(described: Description, axis: int | None) -> Plan:
     x = operand(described, "x", NUMBERS)
-    shape, along = ((math.prod(x.shape),), range(len(x.shape))) if axis is None else (x.shape, axis_of(x, axis))
+    shape, along = axis_or_flat(x, axis)
     result = x.like(shape, x.element if x.element in FLOATS else i64)
     return line_for_line(x, along, [], result, _launcher, in_parts=True)
 

@@ -5,7 +5,6 @@ A line then acts as if it went on with the greatest key, so any length sorts in 
 Steps within a tile run in shared memory, and those within a plane's `_OWN` rows of lanes in registers.
 """
 
-import math
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
 from cube_kernels.arrays import Description, describe
 from cube_kernels.elements import FLOATS, NUMBERS
-from cube_kernels.lines import Lines, axis_of, line_for_line
+from cube_kernels.lines import Lines, axis_or_flat, line_for_line
 from cube_kernels.operands import Operand, operand
 from cube_kernels.options import checked_flag
 from cube_kernels.plans import Plan, Step, kept
@@ -237,7 +236,7 @@ def _launcher(descending: bool, x: Operand, lines: Lines) -> tuple[Any, ...]:
 @kept
 def _plan(described: Description, axis: int | None, descending: bool) -> Plan:
     x = operand(described, "x", NUMBERS)
-    shape, along = ((math.prod(x.shape),), range(len(x.shape))) if axis is None else (x.shape, axis_of(x, axis))
+    shape, along = axis_or_flat(x, axis)
     return line_for_line(x, along, [], x.like(shape), partial(_launcher, checked_flag(descending, "descending")))
 
 

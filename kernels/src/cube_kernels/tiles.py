@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import cube
+from cube_kernels.copying import index_of
 from cube_kernels.sizes import ceil_div
 
 PLANE, GPU_UNITS = 32, 128  # the units of a cube: on the CPU, and on a GPU
@@ -30,10 +31,7 @@ def tile_size(extent: int, largest: int) -> int:
 @cube.func
 def stack_indices(flat: Any, out: Any, *factors: Any) -> Any:
     """The index of the matrix at a flat place in the stack `out`, and those in the factors, whose stacks broadcast."""
-    index: list[Any] = []
-    for axis in cube.unroll(range(out.ndim - 3, -1, -1)):
-        flat, at = divmod(flat, out.shape[axis]) if axis else (0, flat)
-        index = [at, *index]
+    index = index_of(out, flat, out.ndim - 2)
     own = [[min(at, x.shape[axis] - 1) for axis, at in enumerate(index[out.ndim - x.ndim :])] for x in factors]
     return [tuple(each) for each in (index, *own)]
 
