@@ -242,6 +242,29 @@ def test_memory_is_flat_over_a_million_launches_and_dropped_kernels_are_unloaded
     assert float(after_kernels) < 4.5  # LLVM's linker keeps 9 KB of each, and 45 KB if nothing is unloaded
 
 
+def test_a_kernel_may_be_loaded_far_from_the_runtime(run):
+    assert run("""
+        import ctypes, mmap
+
+        def reserve(size):
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+            return libc.mmap(None, ctypes.c_size_t(size), 0, flags, -1, ctypes.c_long(0))
+
+        @cube.kernel
+        def later(y: Array[i64]):
+            y[cube.ABSOLUTE_POS] += i64(cube.exp(y[cube.ABSOLUTE_POS] * 0.001) * 2.5)  # constants, so that it has data
+
+        libc = ctypes.CDLL(None)
+        libc.mmap.restype = ctypes.c_void_p
+        print(counted())
+        beyond = reserve(8 << 30)  # past the reach of a 32-bit offset
+        for size in 1 << 20, mmap.PAGESIZE:
+            while reserve(size) > beyond:  # fills the gaps on this side
+                pass
+        print(counted(later))
+    """) == ["3000000", "6000000"]  # fmt: skip
+
+
 def test_launches_on_tensors_use_pytorchs_threads_except_after_a_fork(run):
     assert run("""
         import signal, torch

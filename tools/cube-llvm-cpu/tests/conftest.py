@@ -73,31 +73,33 @@ class Options(ctypes.Structure):
 class Native:
     def __init__(self):
         self.target = find_target()
-        runtime = llvm.runtime_object(self.target.plain())
-        machine = binding.Target.from_triple(self.target.triple).create_target_machine()
-        self.engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.engine))  # the workers outlive the interpreter
-        self.kernels = 0
-        self.load(runtime)
+        code = llvm.runtime_object(self.target.plain())
+        # JITLink keeps an object's code and data together. MCJIT may put them out of reach of 32-bit offsets.
+        self.linker = binding.create_lljit_compiler(use_jit_link=True)
+        self.libraries = {}  # dropping one would unload its code
+        self.link("runtime", code, ["cube_interrupt", "cube_watch_interrupts"])
 
-    def load(self, code):
-        self.engine.add_object_file(binding.ObjectFileRef.from_data(code))
-        self.engine.finalize_object()
+    def link(self, name, code, exports, against=None):
+        builder = binding.JITLibraryBuilder().add_object_img(code)
+        if against:
+            builder.add_jit_library(against)
+        for symbol in exports:
+            builder.export_symbol(symbol)
+        self.libraries[name] = builder.add_current_process().link(self.linker, name)
+        return self.libraries[name]
 
     def function(self, name, *arguments):
-        return ctypes.CFUNCTYPE(None, *arguments)(self.engine.get_function_address(name))
+        return ctypes.CFUNCTYPE(None, *arguments)(self.libraries["runtime"][name])
 
     def kernel(self, body, schedules=("cubes",), ordered=False, **facts):
         """Gives `launch(cubes, threads, ...)`, which returns the status and the fault record."""
-        self.kernels += 1
-        symbol = f"test_kernel_{self.kernels}"
+        symbol = f"test_kernel_{len(self.libraries)}"
         names = {schedule: f"{symbol}.{schedule}" for schedule in schedules}
         entries = {key: HandEntry(name, ENTRY.format(symbol=name, body=body), **facts) for key, name in names.items()}
         for entry in entries.values():
             entry.estimate = entry.estimate.replace("SYMBOL", entry.symbol)
         with llvm.program([kernel_source(symbol, entries, ordered, self.target)], self.target) as program:
-            self.load(program.object_code())
-        function = LAUNCH(self.engine.get_function_address(symbol))
+            function = LAUNCH(self.link(symbol, program.object_code(), [symbol], against="runtime")[symbol])
 
         def launch(cubes, threads, a=None, b=None, n=0, schedule="auto", on_print=None, openmp=None):
             buffers = (ctypes.c_void_p * 2)(*(None if array is None else array.ctypes.data for array in (a, b)))
