@@ -58,6 +58,12 @@ def identities(a, b):
 
 
 @cube.func
+def hidden_products(a, b):
+    """As a product, each would fuse into its sum, and lose an overflow or a rounding among the subnormals."""
+    return a / 0.25 - b, b - a / -0.5, a / 2 + b, (a + a) - b, (a / 8 if b > 0 else a) + b
+
+
+@cube.func
 def rounding(a, b):
     return round(a) + 0 * b, cube.fma(a, b, -(a * b)), cube.clamp(a, -1.5, 2), cube.select(a < 0, a, 0.1)
 
@@ -76,6 +82,9 @@ def rounding_columns(dtype):
 for dtype in np.float32, np.float64:
     name, wide = dtype.__name__, dtype is np.float64
     table(f"identities_{name}", identities, partial(pairs, dtype), by_row(identities), wide=wide, folded=8)
+    table(
+        f"hidden_products_{name}", hidden_products, partial(pairs, dtype), by_row(hidden_products), wide=wide, folded=1
+    )
     table(f"rounding_{name}", rounding, partial(rounding_columns, dtype), by_row(rounding_in_python), wide=wide)
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from integration_tests.gpu import compilers, host
+from benchmarks.gpu import sass
+from integration_tests.gpu import amd_code, compilers, host
 from numpy.lib.stride_tricks import as_strided
 
 import cube_cpp
@@ -59,3 +60,19 @@ def test_on_hip_the_vote_after_a_fault_counts_towards_the_limit_of_shared_memory
     compilers.assert_clean(*cube_cpp.translate(parse_module(text.replace("BYTES", "65520")), target="hip"))
     with pytest.raises(CompileError, match="needs 65552 bytes of shared memory"):
         cube_cpp.translate(parse_module(text.replace("BYTES", "65536")), target="hip")
+
+
+def test_only_a_product_fuses_and_a_power_of_two_still_divides_by_multiplying():
+    kernel = parse_kernel("""
+    kernel k(%out: global<f32> {rank=1}, %wide: global<f64> {rank=1}, %x: f32, %y: f32, %z: f64) {
+      %a: f32 = div %x, 4.0:f32; %b: f32 = add %a, %y; store %out, 0:i64, %b
+      %c: f32 = add %x, %x; %d: f32 = sub %c, %y; store %out, 1:i64, %d
+      %e: f64 = div %z, 0.125:f64; %f: f64 = sub %e, %z; store %wide, 0:i64, %f
+      %g: f32 = mul %y, 3.0:f32; %i: f32 = add %g, %x; store %out, 2:i64, %i
+    }""")
+    source, (manifest,) = host.translate([kernel], "cuda")
+    nvidia = sass.build(source, manifest.symbol, "sm_90").code.ops
+    assert [op for op in nvidia if op.startswith(("FFMA", "DFMA", "MUFU"))] == ["FFMA"]
+    source, (manifest,) = host.translate([kernel], "hip", "gfx942")
+    amd = amd_code.mnemonics(compilers.hiprtc(source, manifest.details["compiler_options"])[0], "gfx942")
+    assert [op[:5] for op in amd if op.startswith(("v_fma", "v_pk_fma", "v_div", "v_rcp"))] == ["v_fma"]

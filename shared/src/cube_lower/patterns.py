@@ -1,6 +1,9 @@
 """Recognises what a value is from the instruction that defines it."""
 
-from cube_ir.ir import Constant, Value
+import math
+
+from cube_ir.ir import Constant, Value, constant
+from cube_ir.types import F32, F64
 
 
 def operands_of(value: Value, op: str) -> list[Value]:
@@ -24,6 +27,15 @@ def period_of(value: Value) -> int:
     if definition.op == "and":
         return divisor + 1 if divisor > 0 and (divisor + 1).bit_count() == 1 else 0
     return max(divisor, 0)
+
+
+def reciprocal_of(divisor: Value, *, exact: bool = True) -> Constant | None:
+    """For a constant f32 or f64 that is normal, as its reciprocal is. Only a power of two has an exact one."""
+    if not (isinstance(divisor, Constant) and divisor.type in (F32, F64)):
+        return None
+    fraction, exponent = math.frexp(abs(divisor.value))
+    suits = fraction == 0.5 if exact else 0.5 <= fraction < 1
+    return constant(divisor.type, 1 / divisor.value) if suits and abs(exponent) < divisor.type.bias - 2 else None
 
 
 def trip_count(start: Value, stop: Value, step: Value) -> int | None:

@@ -32,8 +32,8 @@ DIALECT = Dialect(
     calls={
         **CUDA_LIKE_CALLS,
         # The compiler never fuses these.
-        **{f"{op} strict f32": call(f"__f{op}_rn", 2) for op in ("add", "sub", "mul")},
-        **{f"{op} strict f64": call(f"__d{op}_rn", 2) for op in ("add", "sub", "mul")},
+        **{f"{op} strict f32": call(f"__f{op}_rn", 2) for op in ("add", "sub", "mul", "div")},
+        **{f"{op} strict f64": call(f"__d{op}_rn", 2) for op in ("add", "sub", "mul", "div")},
         **{f"{op} f16": call(f"__h{op}_rn", 2) for op in ("add", "sub", "mul")},
         "fma f16": call("__hfma", 3),
         "mul_add f16": call("__hfma", 3),

@@ -9,8 +9,9 @@ from cube_cpp.emit.syntax import Expr, convert, literal
 from cube_cpp.emit.variables import METADATA, POSITIONS
 from cube_cpp.spelling import spelling_of
 from cube_ir.ir import Constant, Instruction, Kernel, Value
-from cube_ir.types import BOOL, I32, I64, U32, Buffer
+from cube_ir.types import BOOL, F32, F64, I32, I64, U32, Buffer
 from cube_lower.effects import accessed_type
+from cube_lower.patterns import reciprocal_of
 from cube_lower.ranges import ranges
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class Expressions:
         if op == "load":
             return Expr(self.hinted(instruction) or self.element(instruction, may_alias=True), type)
         fast = self._fast or attributes.get("fast", False)
+        if not fast and _hides_a_product(instruction):
+            return self._unfused(instruction)
         form = spelling_of(instruction, dialect, "fast" if fast else "strict" if self._strict else "")
         if form is None:
             spelt = operators.spell(instruction, operands, self.ranges, dialect)
@@ -59,6 +62,17 @@ class Expressions:
         exact = _EXACT_PLACES.get(op, range(len(operands)))
         texts = [each.text if place in exact else each.bare.text for place, each in enumerate(operands)]
         return Expr(form.format(*texts), type)
+
+    def _unfused(self, instruction: Instruction) -> Expr:
+        """Spelt as in a helper, whose roundings stay as they are."""
+        (first, second), type = instruction.operands, instruction.result.scalar
+        if instruction.op == "div" and (reciprocal := reciprocal_of(second)):
+            instruction = Instruction("mul", [first, reciprocal], [Value(type)], {}, [], None)
+        operands = [self.of(operand) for operand in instruction.operands]
+        if form := spelling_of(instruction, self.dialect, "strict"):
+            return Expr(form.format(*(each.text for each in operands)), type)
+        spelt = self._strict and operators.spell(instruction, operands, self.ranges, self.dialect)
+        return spelt or self.helpers.call(instruction, operands, fast=False)
 
     def hinted(self, access: Instruction) -> str:
         """The call for a load or store whose cache hint the language can follow; otherwise nothing."""
@@ -86,3 +100,11 @@ class Expressions:
         if buffer in self.punned and may_alias:
             return f"(({self.qualifiers[buffer]}cube::Any<{type}>*){pointer}){at}.value"
         return pointer + at if type is buffer.scalar else f"(({self.qualifiers[buffer]}{type}*){pointer}){at}"
+
+
+def _hides_a_product(instruction: Instruction) -> bool:
+    """GPU compilers make products of `x + x`, and of `x / y` if they find `y` to be a power of two, and fuse those."""
+    op, operands = instruction.op, instruction.operands
+    if op not in ("add", "div") or operands[0].type not in (F32, F64):
+        return False
+    return operands[0] is operands[1] if op == "add" else not isinstance(operands[0], Constant)

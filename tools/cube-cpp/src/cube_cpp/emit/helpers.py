@@ -74,8 +74,8 @@ class Helpers:
             declared.append(f"{parameter.type} {parameter.text}")
         lines = Lines()
         lines.add(f"FUNCTION {result} {function.name}({', '.join(declared)}) {{")
-        rounds = (each.op in ("add", "sub", "mul") and each.result.scalar.is_float for each in function.body.walk())
-        if self.dialect.strict and any(rounds):
+        rounded = (each.result for each in function.body.walk() if each.op in ("add", "sub", "mul", "div"))
+        if self.dialect.strict and any(value.scalar.is_float for value in rounded):
             lines.add(self.dialect.strict)
         lines.block(Statements(function.body, expressions, namer, Sites()).write())
         self.definitions[function.name], self._taken[function.name] = "\n".join([*lines.lines, "}"]), places

@@ -8,13 +8,12 @@
 Constants move outward in integer sums. No float result changes unless the kernel asks for fast maths.
 """
 
-import math
 from collections.abc import Callable, Sequence
 
-from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
+from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.types import BOOL, F32, F64, I64, Scalar
 from cube_lower.folding import FoldingBuilder
-from cube_lower.patterns import operands_of, period_of, split_offset
+from cube_lower.patterns import operands_of, period_of, reciprocal_of, split_offset
 from cube_lower.simplify import Simplifier
 
 _NEAR = 64  # offsets up to this are neighbours of one position, whose products are worth sharing
@@ -66,9 +65,9 @@ class CombiningBuilder(FoldingBuilder):
 
     def fold(self, op: str, operands: Sequence[Value], type: Scalar) -> Value | None:
         folded = super().fold(op, operands, type)
-        if folded is not None or (type.is_float and type not in (F32, F64)):
+        if folded is not None or (type.is_float and not (self.fast_math and type in (F32, F64))):
             return folded
-        rule = (_FLOAT_RULES if type.is_float else _RULES).get(op)
+        rule = (_FAST_MATH_RULES if type.is_float else _RULES).get(op)
         return rule(self, op, *operands) if rule else None
 
 
@@ -195,18 +194,12 @@ def _select(build: CombiningBuilder, op: str, condition: Value, a: Value, b: Val
 
 
 def _float_div(build: CombiningBuilder, op: str, a: Value, b: Value) -> Value | None:
-    if not isinstance(b, Constant):
-        return None
-    fraction, exponent = math.frexp(b.value)
-    normal = 0.5 <= abs(fraction) < 1 and abs(exponent) < b.type.bias - 2  # and so is its reciprocal
-    if normal and (abs(fraction) == 0.5 or build.fast_math):
-        return build("mul", a, constant(b.type, 1 / b.value))
-    return None
+    # Even an exact reciprocal needs fast maths, for a product may fuse into a sum and a quotient may not.
+    reciprocal = reciprocal_of(b, exact=False)
+    return build("mul", a, reciprocal) if reciprocal else None
 
 
 def _float_arithmetic(build: CombiningBuilder, op: str, a: Value, b: Value) -> Value | None:
-    if not build.fast_math:
-        return None
     return a if op == "add" and _number(b) == 0 else _merge_constants(build, op, a, b)
 
 
@@ -225,4 +218,4 @@ _RULES: Rules = {
     **dict.fromkeys(("or", "xor", "min", "max"), _merge_constants),
     **dict.fromkeys(("eq", "ne"), _equality),
 }
-_FLOAT_RULES: Rules = {"div": _float_div, "add": _float_arithmetic, "mul": _float_arithmetic}
+_FAST_MATH_RULES: Rules = {"div": _float_div, "add": _float_arithmetic, "mul": _float_arithmetic}

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value
 from cube_ir.ops import OPS
 from cube_lower.effects import is_pure
+from cube_lower.patterns import reciprocal_of
 from cube_opt.passes.combine import Combiner
 
 _MOST_INSTRUCTIONS = 8
@@ -26,6 +27,8 @@ def convert_branches(kernel: Kernel) -> Kernel:
 
 
 def _is_cheap(instruction: Instruction) -> bool:
+    if instruction.op == "div" and reciprocal_of(instruction.operands[1]):  # every back end multiplies
+        return True
     return is_pure(instruction) and OPS[instruction.op].exact and instruction.op not in _SLOW
 
 
