@@ -1,5 +1,6 @@
 """The rules of portable fragments that the corpus cannot show: refusals, misuse, questions, and the CPU's variants."""
 
+import itertools
 import re
 import runpy
 from pathlib import Path
@@ -230,3 +231,24 @@ def test_bf16_products_keep_subnormals_unless_maths_is_fast(fast_math, scale):
     with cube.device("cpu"):
         product[1, 32]((a * scale).astype(bf16.dtype), b.astype(bf16.dtype), out)
     np.testing.assert_array_equal(out, a @ b * scale)
+
+
+@cube.kernel(bounds="masked")
+def corner_product(a, b, out):
+    tile = Shape(16, 32, 16)
+    multiply_accumulate(tile.load_a(a), tile.load_b(b), tile.fill(f32, 0)).store(out)
+
+
+@pytest.mark.parametrize(("device", "dtype"), [("sim", f32), ("cpu", f32), ("cpu", bf16)])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_masked_zero_times_an_infinity_is_nan(device, dtype):
+    for rows, a_depth, b_depth, cols, in_a in itertools.product((0, 5, 16), (3, 16), (3, 8), (0, 9, 32), (True, False)):
+        a, b = np.ones((16, 16), dtype.dtype), np.ones((16, 32), dtype.dtype)
+        (a if in_a else b)[[2, 4], [4, 2]] = np.inf
+        a[rows:] = a[:, a_depth:] = b[b_depth:] = b[:, cols:] = 0
+        expected = (a[:, :, None] * b).astype(np.float32).sum(1)
+        for stored in np.s_[:, :], np.s_[:rows, :cols]:
+            out = np.zeros((16, 32), np.float32)[stored]
+            with cube.device(device):
+                corner_product[1, 32](a[:rows, :a_depth], b[:b_depth, :cols], out)
+            np.testing.assert_array_equal(out, expected[stored])

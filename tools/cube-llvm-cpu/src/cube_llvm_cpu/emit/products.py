@@ -1,7 +1,7 @@
 """The loops that multiply two matrices into a tile. A patch of the sums stays in registers for the whole of k.
 
 A is read one element at a time, wherever it is. B is read by runs of 16, and a strip of it serves all its patches.
-Rows, columns and terms that lie outside a factor's window are left out, not multiplied as zeros.
+Rows, columns and terms that lie outside a factor's window are left out, and `masked_terms.py` makes up for that.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from cube_ir.ir import Instruction
+from cube_ir.ir import Instruction, Value
 from cube_ir.ops import BLOCK
 from cube_ir.types import BF16
 from cube_llvm_cpu.emit.function import Function, Register, i64, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import Machine
+from cube_llvm_cpu.emit.masked_terms import Factor, restore_masked_terms
 from cube_llvm_cpu.emit.prefetch import Forecast
 from cube_llvm_cpu.emit.tiles import (
     Copier,
@@ -36,14 +37,19 @@ _FEW_ROWS = 8  # of A: too few to pay for a copy of B
 def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
     code, operands, attributes = gang.code, instruction.operands, instruction.attributes
     (sums, _, plane), stored_to, (m, n, k) = operands[12:15], operands[15:], (attributes[size] for size in "mnk")
-    (rows, a_depth), (b_depth, cols) = extents_of(gang, operands[:6], m, k), extents_of(gang, operands[6:12], k, n)
-    a, b, depth = _factors(gang, instruction, rows, code.intrinsic("smin", a_depth, b_depth), cols)
+    left = _factor(gang, operands[:6], plane, attributes["in_tiles"][0], m, k)
+    right = _factor(gang, operands[6:12], plane, attributes["in_tiles"][1], k, n)
+    (rows, a_depth), (b_depth, cols) = left.extents, right.extents
+    a, b, depth = _arranged(
+        gang, instruction, left.matrix, right.matrix, rows, code.intrinsic("smin", a_depth, b_depth), cols
+    )
 
     tile = result = tile_of(gang, sums, plane, m, n)
     straight = literal("i1", 0)  # whether the patches go straight to the array
     if stored_to:
         array, room = array_of(gang, stored_to), extents_of(gang, stored_to, m, n)
         same = code.binary("and", code.compare("eq", room[0], rows), code.compare("eq", room[1], cols))
+        same = code.binary("and", same, code.compare("eq", a_depth, b_depth))
         straight = code.binary("and", same, _suits_runs(gang, array, cols))
         result = _either(straight, array, replace(tile, across=i64(m), panel=0))
     if attributes["from_zero"]:
@@ -66,25 +72,29 @@ def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
     _free_registers(gang)
     _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), widths, strip)
     _free_registers(gang)
-    if stored_to:
-        with code.when(code.negate(straight)):
+    with code.when(code.negate(straight)):
+        if sums.scalar.is_float:
+            restore_masked_terms(left, right, tile, m, n)
+        if stored_to:
             Copier(gang, stores=True).copy(array, tile, room, n)
 
 
-def _factors(gang: Gang, multiply: Instruction, rows: Register, depth: Register,
-             cols: Register) -> tuple[Matrix, Matrix, Register]:  # fmt: skip
+def _factor(gang: Gang, window: Sequence[Value], plane: Value, in_tile: bool, rows: int, cols: int) -> Factor:
+    if not in_tile:
+        expect_next(gang, window, rows, cols)
+    matrix = tile_of(gang, window[0], plane, rows, cols) if in_tile else array_of(gang, window)
+    return Factor(matrix, extents_of(gang, window, rows, cols))
+
+
+def _arranged(gang: Gang, multiply: Instruction, a: Matrix, b: Matrix, rows: Register, depth: Register,
+              cols: Register) -> tuple[Matrix, Matrix, Register]:  # fmt: skip
     """A and B as the patches read them, and the steps along k."""
     code, operands, (m, n, k) = gang.code, multiply.operands, (multiply.attributes[size] for size in "mnk")
-    (spare, plane), in_tiles, factors = operands[13:15], multiply.attributes["in_tiles"], []
-    for window, in_tile, shape in zip((operands[:6], operands[6:12]), in_tiles, ((m, k), (k, n)), strict=True):
-        factors.append(tile_of(gang, window[0], plane, *shape) if in_tile else array_of(gang, window))
-        if not in_tile:
-            expect_next(gang, window, *shape)
-    a, b = factors
+    spare, plane = operands[13:15]
     if operands[0].scalar is BF16:
         depth = code.binary("ashr", code.binary("add", depth, 1), 1)
         return _as_pairs(a), _pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols)), depth
-    if in_tiles[1]:
+    if b.panel:
         return a, b, depth
     # A copy is aligned, and its rows do not evict each other.
     copy = replace(tile_of(gang, spare, plane, k, n), down=i64(n), panel=0)
