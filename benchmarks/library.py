@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
-_HALVES = {"float16": "f16", "bfloat16": "bf16"}
+HALVES = {"float16": "f16", "bfloat16": "bf16"}
 _LEAST = 0.8  # the ratio that no case should fall below
+MOMENTS = {"uniform": (0.5, 12**-0.5), "normal": (0, 1)}  # the mean and the standard deviation
 _ROUNDS = 3
 _BATCH_SECONDS = 3e-4  # quick calls are timed several at once
 _SETTLING = 0.12  # seconds that OpenBLAS's idle threads spin
@@ -33,6 +34,14 @@ class Case(NamedTuple):
     torch: Callable[..., Any]
     dtype: str = "float32"
 
+    @property
+    def name(self) -> str:
+        return f"{self.function} {self.label}"
+
+
+def label(*shapes: tuple[int, ...]) -> str:
+    return ", ".join("x".join(map(str, shape)) for shape in shapes)
+
 
 def cases() -> Iterator[Case]:
     import numpy as np
@@ -40,9 +49,6 @@ def cases() -> Iterator[Case]:
     from torch.nn import functional
 
     import cube_kernels as ck
-
-    def label(*shapes: tuple[int, ...]) -> str:
-        return ", ".join("x".join(map(str, shape)) for shape in shapes)
 
     squares = [[(n, n), (n, n)] for n in (32, 256, 512, 1024, 2048)]
     thin = [[(m, k), (k, n)] for m, k, n in ((333, 517, 291), (16, 1024, 1024), (4096, 64, 64), (64, 4096, 64))]
@@ -73,7 +79,7 @@ def cases() -> Iterator[Case]:
         of_numpy, of_torch, _ = along[name]
         calls = [call and (lambda x, call=call: call(x.T, 1)) for call in (getattr(ck, name), of_numpy, of_torch)]
         yield Case(name, f"{label(ragged)} transposed, axis 1", [ragged], *calls)
-    for dtype, short_name in _HALVES.items():
+    for dtype, short_name in HALVES.items():
         for name in "sum", "softmax":
             calls = [call and (lambda x, call=call: call(x, 1)) for call in (getattr(ck, name), None, along[name][1])]
             yield Case(name, f"{short_name} {label(ragged)}, axis 1", [ragged], *calls, dtype)
@@ -84,8 +90,8 @@ def cases() -> Iterator[Case]:
     for shape in small, large, short, ragged:
         row, text = shape[1:], label(shape)
         yield Case("layer_norm", text, [shape, row, row], ck.layer_norm, None,
-                   lambda x, w, b, row=row: torch.layer_norm(x, row, w, b))  # fmt: skip
-        yield Case("rms_norm", text, [shape, row], ck.rms_norm, None, lambda x, w, row=row: torch.rms_norm(x, row, w))
+                   lambda x, w, b: torch.layer_norm(x, w.shape, w, b))  # fmt: skip
+        yield Case("rms_norm", text, [shape, row], ck.rms_norm, None, lambda x, w: torch.rms_norm(x, w.shape, w))
         yield Case("contiguous", f"{text} transposed", [shape], lambda x: ck.contiguous(x.T),
                    lambda x: np.ascontiguousarray(x.T), lambda x: x.T.contiguous())  # fmt: skip
 
@@ -131,31 +137,44 @@ def cases() -> Iterator[Case]:
         yield Case("dequantize", label(shape), shapes, ck.dequantize, dequantize, dequantize)
 
 
-def _check(case: Case, arrays: list[Any], tensors: list[Any]) -> None:
-    """A wrong answer gets no time. Random numbers have none to compare with."""
-    import numpy as np
+def inputs(case: Case, device: str) -> list[Any]:
+    import torch
 
-    got, expected = (x[0] if isinstance(x, tuple) else x for x in (case.cube(*arrays), case.torch(*tensors)))
-    if case.function not in ("uniform", "normal"):
-        error = np.abs(got.astype(float) - expected.double().numpy()).max()
-        allowed = (2e-2 if case.dtype in _HALVES else 1e-4) * expected.abs().max() + (case.function == "quantize")
-        assert error <= allowed, f"{case[:2]} is off by {error}"
+    torch.manual_seed(0)
+    tensors = [torch.randn(shape, dtype=getattr(torch, case.dtype), device=device) for shape in case.shapes]
+    if case.function == "dequantize":
+        tensors[0] = (tensors[0] * 20).to(torch.int8)
+    return tensors
+
+
+def check(case: Case, answer: Any, tensors: list[Any]) -> None:
+    """Raises unless `answer` is close to PyTorch's in f64, so that a wrong one gets no time."""
+    import torch
+
+    exact = case.torch(*(each.double() if each.is_floating_point() else each for each in tensors))
+    got, expected = (x[0] if isinstance(x, tuple) else x for x in (answer, exact))
+    got = got.double() if torch.is_tensor(got) else torch.as_tensor(got.astype(float))
+    assert got.shape == expected.shape, f"{case.name} has the shape {got.shape}"
+    if case.function in MOMENTS:
+        mean, deviation = MOMENTS[case.function]
+        error = abs(got.mean() - mean) + abs(got.std() - deviation)
+        allowed = 8 * deviation / got.numel() ** 0.5
+    else:
+        error, allowed = (got - expected).abs().max(), case.function == "quantize"
+        if expected.is_floating_point():
+            allowed = (2e-2 if case.dtype in HALVES else 1e-4) * expected.abs().max()
+    assert error <= allowed, f"{case.name} is off by {error}"
 
 
 def measure(case: Case, threads: int, seconds: float) -> list[float]:
     """The best time of Cube on arrays, Cube on tensors, PyTorch and NumPy."""
     import ml_dtypes
-    import numpy as np
-    import torch
 
-    random, clock = np.random.default_rng(0), time.thread_time if threads == 1 else time.perf_counter
-    arrays = [random.standard_normal(shape).astype(getattr(ml_dtypes, case.dtype, case.dtype)) for shape in case.shapes]
-    if case.function == "dequantize":
-        arrays[0] = (arrays[0] * 20).astype(np.int8)
-    tensors = [
-        torch.from_numpy(array.astype(float)).to(getattr(torch, array.dtype.name), copy=True) for array in arrays
-    ]
-    _check(case, arrays, tensors)
+    tensors, clock = inputs(case, "cpu"), time.thread_time if threads == 1 else time.perf_counter
+    dtypes = (str(each.dtype).removeprefix("torch.") for each in tensors)
+    arrays = [x.double().numpy().astype(getattr(ml_dtypes, t, t)) for x, t in zip(tensors, dtypes, strict=True)]
+    for arguments in arrays, tensors:
+        check(case, case.cube(*arguments), tensors)
     contenders = [(case.cube, arrays), (case.cube, tensors), (case.torch, tensors), (case.numpy, arrays)]
     best = [float("inf")] * len(contenders)
     for _ in range(_ROUNDS):
@@ -223,7 +242,7 @@ def main() -> None:
     print(_HEADING)
     results = []
     for case in cases():
-        if not options.words or any(word in f"{case.function} {case.label}" for word in options.words):
+        if not options.words or any(word in case.name for word in options.words):
             results.append(Result(case, measure(case, options.threads, options.seconds)))
             print(results[-1], flush=True)
     print(f"\n{summary(results)}")

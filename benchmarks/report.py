@@ -35,16 +35,16 @@ RATIOS = (
 class Table:
     """Gives one line at a time, so that a long run shows its progress."""
 
-    def __init__(self, contenders: Sequence[str]) -> None:
-        self.contenders = contenders
-        self.ratios = [r for r in RATIOS if r.subject in contenders and set(r.rivals) & set(contenders)]
+    def __init__(self, contenders: Sequence[str], ratios: Sequence[Ratio] = RATIOS, width: int = 17) -> None:
+        self.contenders, self.width = contenders, width
+        self.ratios = [r for r in ratios if r.subject in contenders and set(r.rivals) & set(contenders)]
 
     def heading(self, suite: str) -> str:
-        return _line(f"{suite} (ms)", [*self.contenders, *(ratio.title for ratio in self.ratios)])
+        return self._line(f"{suite} (ms)", [*self.contenders, *(ratio.title for ratio in self.ratios)])
 
     def row(self, workload: str, row: Row) -> str:
         times = [_milliseconds(row.get(name)) for name in self.contenders]
-        return _line(workload, [*times, *self.factors(row)])
+        return self._line(workload, [*times, *self.factors(row)])
 
     def factors(self, row: Row) -> list[str]:
         return [_factor(ratio.of(row)) for ratio in self.ratios]
@@ -65,11 +65,10 @@ class Table:
             "lowest": [_factor(min(column, default=None)) for column in columns],
             "scored": [f"{len(column)} of {len(rows)}" for column in columns],
         }
-        return [_line(title, [""] * len(self.contenders) + cells) for title, cells in lines.items()]
+        return [self._line(title, [""] * len(self.contenders) + cells) for title, cells in lines.items()]
 
-
-def _line(title: str, cells: Iterable[str]) -> str:
-    return f"{title:<17}" + "".join(f"{cell:>12}" for cell in cells)
+    def _line(self, title: str, cells: Iterable[str]) -> str:
+        return title.ljust(self.width) + "".join(f"{cell:>12}" for cell in cells)
 
 
 def _milliseconds(result: Result | None) -> str:

@@ -1,11 +1,12 @@
 """Checks and times Cube on a machine with an NVIDIA GPU. Run it from the repository's root; it needs no network.
 
-    python -m benchmarks.gpu                              # everything, in 8 minutes at most
+    python -m benchmarks.gpu                              # everything, in under 10 minutes
     python -m benchmarks.gpu matmul scan --only cube,cuda-c++ --json times.json
 
 It runs the tests' corpus on `cuda`; checks and times the core workloads in Cube (bounds checked), in CUDA C++ and
 in Numba CUDA; then checks and times a warm launch on PyTorch's and CuPy's arrays; then checks NVIDIA's own ops and
-times the Hopper GEMM beside cuBLAS. A wrong answer gets no time. The exit status is 1 if anything failed.
+times the Hopper GEMM beside cuBLAS; then checks cube_kernels and times it against its goals. A wrong answer gets no
+time. The exit status is 1 if anything failed.
 """
 
 import json
@@ -30,12 +31,13 @@ from ..contenders import Result
 from ..peers import ROOT
 from ..report import Ratio, Table
 from ..workloads import SUITES
-from . import tensor_cores
+from . import library, tensor_cores
 
 CONTENDERS = ("cube", "cuda-c++", "numba-cuda")
 SECONDS = {"corpus": 170, "cube": 80, "cuda-c++": 70, "numba-cuda": 100, "launch": 45}  # then a part is stopped
 SECONDS |= {"tensor-cores": 60, "gemm": 60}
-DEADLINE = time.monotonic() + 470  # for all of them, so the last parts get what the others leave
+SECONDS |= {"library": 100, "library-matmul": 45, "library-memory": 90, "library-attention": 120}
+DEADLINE = time.monotonic() + 570  # for all of them, so the last parts get what the others leave
 CORE = [workload.name for workload in SUITES["core"]]
 Results = dict[str, Result]
 
@@ -47,16 +49,25 @@ class Workers:
     numba_python: str
 
     def run(self, part: str, names: list[str]) -> Results:
+        """When a case ends its process or spoils the context, a new process takes the rest."""
+        results: Results = {}
+        deadline = min(time.monotonic() + SECONDS[part], DEADLINE)
+        while left := [name for name in names if name not in results]:
+            results |= self._some(part, left, deadline - time.monotonic())
+        return results
+
+    def _some(self, part: str, names: list[str], seconds: float) -> Results:
+        if seconds <= 0:
+            return {name: {"error": "the part ran out of time"} for name in names}
         python = self.numba_python if part == "numba-cuda" else sys.executable
         command = [python, "-m", "benchmarks.gpu.worker", part, str(self.runs), str(self.scale), *names]
-        seconds = max(0, min(SECONDS[part], int(DEADLINE - time.monotonic())))
         with tempfile.TemporaryFile("w+") as output:
             try:
                 done = subprocess.run(command, cwd=ROOT, stdout=output, stderr=subprocess.PIPE, timeout=seconds)
                 last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
                 end = f"the process ended with status {done.returncode}: {last_words}"
             except subprocess.TimeoutExpired:
-                end = f"the process was stopped after {seconds} s"
+                end = f"the process was stopped after {seconds:.0f} s"
             except OSError as error:
                 end = str(error)
             output.seek(0)
@@ -64,7 +75,7 @@ class Workers:
             for line in output:
                 with suppress(ValueError, TypeError):  # something else was printed
                     found.update([json.loads(line)])
-        return {name: found.get(name, {"error": end}) for name in names}
+        return {name: found[name] for name in names if name in found} or {names[0]: {"error": end}}
 
 
 def main(
@@ -96,6 +107,7 @@ def main(
         results["tensor-cores"] = _cases(workers, "tensor-cores", tensor_cores.names())
     if "gemm" in parts:
         results["gemm"] = _gemms(workers)
+    results |= {part: _library(workers, part) for part in ("library", *library.GOALS) if part in parts}
     if output:
         output.write_text(json.dumps({"gpu": cuda.status(), "scale": scale, **results}, indent=1) + "\n")
     failures: dict[tuple[str, str], list[str]] = {}
@@ -104,7 +116,7 @@ def main(
             if "error" in result:
                 failures.setdefault((part, result["error"]), []).append(name)
     if failures:
-        raise SystemExit("\n".join(f"{part}, {' '.join(names)}: {why}" for (part, why), names in failures.items()))
+        raise SystemExit("\n".join(f"{part}, {'; '.join(names)}: {why}" for (part, why), names in failures.items()))
 
 
 def _corpus(workers: Workers) -> Results:
@@ -127,11 +139,15 @@ def _cases(workers: Workers, part: str, names: list[str]) -> Results:
 def _workloads(workers: Workers, contenders: list[str], names: list[str]) -> dict[str, Results]:
     results = {contender: workers.run(contender, names) for contender in contenders}
     if contenders:
-        table = Table(contenders)
-        table.ratios = [Ratio("vs C++", "cube", ("cuda-c++",)), Ratio("vs Numba", "cube", ("numba-cuda",))]
-        rows = [{contender: results[contender][name] for contender in contenders} for name in names]
-        print(table.heading("core"), *map(table.row, names, rows), *table.summary(rows), sep="\n", flush=True)
+        ratios = [Ratio("vs C++", "cube", ("cuda-c++",)), Ratio("vs Numba", "cube", ("numba-cuda",))]
+        _print_table("core", {name: {each: results[each][name] for each in contenders} for name in names}, ratios)
     return results
+
+
+def _print_table(title: str, rows: dict[str, Results], ratios: list[Ratio]) -> None:
+    table = Table([*next(iter(rows.values()))], ratios, max(22, *map(len, rows)))
+    lines = table.heading(title), *map(table.row, rows, rows.values()), *table.summary([*rows.values()])
+    print(*lines, sep="\n", flush=True)
 
 
 def _launches(workers: Workers) -> Results:
@@ -152,6 +168,23 @@ def _gemms(workers: Workers) -> Results:
             ours, theirs = (2 * int(size) ** 3 / result[name]["best"] / 1e12 for name in ("cube", "cublas"))
             found = f"{ours:.0f} TFLOP/s, cuBLAS {theirs:.0f}: {ours / theirs:.2f}x"
         print(f"Hopper GEMM in bf16 at {size}: {found}")
+    return results
+
+
+def _library(workers: Workers, part: str) -> Results:
+    if not find_spec("torch"):
+        print(f"{part}: needs PyTorch")
+        return {}
+    names = [*library.cases_of(part)]
+    if part not in library.GOALS:
+        return _cases(workers, part, names)
+    goal, least = library.GOALS[part]
+    contenders = dict.fromkeys(("cube", "torch", *goal.rivals))
+    results = workers.run(part, [f"{each} {name}" for name in names for each in contenders])
+    rows = {name: {each: results[f"{each} {name}"] for each in contenders} for name in names}
+    _print_table(part, rows, [goal, Ratio("vs PyTorch", "cube", ("torch",))])
+    met = sum((goal.of(row) or 0) >= least for row in rows.values())
+    print(f"{part}: {met} of {len(rows)} cases meet the goal of {least:.2f}x {goal.title}", flush=True)
     return results
 
 

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,12 +53,17 @@ def time_on_gpu(launch: Callable[[], object], stream: int, launches: int, runs: 
             launch()
     finally:
         captured = call("cuStreamEndCapture", stream)
-    graph, before, after = call("cuGraphInstantiate", captured, 0), call("cuEventCreate", 0), call("cuEventCreate", 0)
-    times = []
+    replay = partial(call, "cuGraphLaunch", call("cuGraphInstantiate", captured, 0), stream)
+    return time_replays(replay, stream, launches, runs)
+
+
+def time_replays(replay: Callable[[], object], stream: int, launches: int, runs: int) -> Result:
+    """Of one launch, where `replay` queues several on `stream`."""
+    before, after, times = call("cuEventCreate", 0), call("cuEventCreate", 0), []
     for _ in range(runs):
-        call("cuGraphLaunch", graph, stream)  # keeps the GPU busy while the timed replay is queued
+        replay()  # keeps the GPU busy while the timed replay is queued
         call("cuEventRecord", before, stream)
-        call("cuGraphLaunch", graph, stream)
+        replay()
         call("cuEventRecord", after, stream)
         call("cuEventSynchronize", after)
         times.append(call("cuEventElapsedTime", before, after) / 1000 / launches)

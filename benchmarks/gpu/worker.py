@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu.worker PART RUNS SCALE NAME...
 
-Each result is printed at once, as a line of JSON, so that a crash loses only the rest.
+Each result is printed at once, as a line of JSON, so that another process can go on where this one ended.
 """
 
 import json
@@ -28,13 +28,17 @@ def _one(part: str, name: str, runs: int, scale: float, stream: int) -> Any:
         from . import tensor_cores
 
         return tensor_cores.measure(int(name), stream, runs) if part == "gemm" else tensor_cores.check(name)
+    if part.startswith("library"):
+        from . import library
+
+        return library.run(part, name, stream, runs)
     from .workloads import measure
 
     return measure(part, WORKLOADS[name], scale, stream, runs)
 
 
 def main(part: str, runs: str, scale: str, *names: str) -> None:
-    from .device import start
+    from .device import call, start
 
     stream = start()
     for name in names:
@@ -43,6 +47,7 @@ def main(part: str, runs: str, scale: str, *names: str) -> None:
         except Exception as error:
             result = {"error": f"{type(error).__name__}: {error}"}
         print(json.dumps([name, result]), flush=True)
+        call("cuCtxSynchronize")  # ends the process if the context is spoiled
 
 
 if __name__ == "__main__":
