@@ -77,8 +77,7 @@ def prepare(kernel: Kernel, target: Target) -> Prepared:
     if uses_fragments(kernel):
         from cube_llvm_cpu.passes.tiles import keep_fragments_in_tiles
 
-        # That instruction takes subnormals as 0.
-        kernel = keep_fragments_in_tiles(kernel, kernel.fast_math and "avx512bf16" in machine.features)
+        kernel = keep_fragments_in_tiles(kernel, machine.multiplies_bf16)
     swapped = swap_axes(kernel)
     kernel = swapped or kernel
     cost = cube_cost(kernel)
@@ -98,8 +97,9 @@ def lower(prepared: Prepared, team: bool) -> Kernel:
     """The kernel as loops over gangs, in the ops that the emitter knows."""
     machine = prepared.machine
     fused = None if team else _split_fused(prepared.kernel)
-    kernel = split_rows(fused, machine.lanes) if fused else _split(prepared.arranged)
-    kernel = place_local_arrays(kernel, fused=fused is not None, team=team)
+    kernel = place_local_arrays(fused or _split(prepared.arranged), team=team)  # before regions get versions
+    if fused:
+        kernel = split_rows(kernel, machine.lanes)
     kernel = expect_packed_rows(kernel)
     kernel = form_gangs(kernel, machine.lanes, fused=fused is not None, team=team)
     kernel = _narrow_vectors(kernel)

@@ -16,14 +16,14 @@ from cube_llvm_cpu.passes.widths import WIDEST_GANG
 from cube_lower.effects import accessed_type
 
 
-def place_local_arrays(kernel: Kernel, *, fused: bool, team: bool) -> Kernel:
+def place_local_arrays(kernel: Kernel, *, team: bool) -> Kernel:
     if not any(each.op == "local" for each in kernel.body.body):
         return kernel
-    return _Placer(kernel, fused, team).run(kernel)
+    return _Placer(kernel, team).run(kernel)
 
 
 class _Placer(Rewriter):
-    def __init__(self, kernel: Kernel, fused: bool, team: bool) -> None:
+    def __init__(self, kernel: Kernel, team: bool) -> None:
         super().__init__()
         self.kernel = kernel
         self.arrays = {each.result: each for each in kernel.body.body if each.op == "local"}
@@ -37,8 +37,6 @@ class _Placer(Rewriter):
                         self.reinterpreted.add(array)
         top = set(kernel.body.body)
         self.per_gang = {array for array, regions in users.items() if not team and len(regions) == 1 and regions <= top}
-        if fused:  # there was one region, whatever versions it has by now, and x runs on past the end of a cube
-            self.per_gang = set(self.arrays)
         self.position: list[Value] = []
 
     def padded_units(self) -> int:
