@@ -219,24 +219,26 @@ def test_the_manuals_kernel(tmp_path):
     np.testing.assert_array_equal(c, a @ b + bias)
 
 
-@pytest.mark.parametrize(("fast_math", "scale"), [(False, 2.0**-130), (True, 1.0)])
-def test_bf16_products_keep_subnormals_unless_maths_is_fast(fast_math, scale):
-    @cube.kernel(fast_math=fast_math, bounds="masked")
-    def product(a, b, out):
-        tile = Shape(32, 32, 32)
-        multiply_accumulate(tile.load_a(a), tile.load_b(b), tile.fill(f32, 0)).store(out)
-
-    a, b = np.random.default_rng(0).integers(-4, 5, (2, 27, 27))
-    out = np.empty((27, 27), np.float32)
-    with cube.device("cpu"):
-        product[1, 32]((a * scale).astype(bf16.dtype), b.astype(bf16.dtype), out)
-    np.testing.assert_array_equal(out, a @ b * scale)
-
-
 @cube.kernel(bounds="masked")
 def corner_product(a, b, out):
     tile = Shape(16, 32, 16)
-    multiply_accumulate(tile.load_a(a), tile.load_b(b), tile.fill(f32, 0)).store(out)
+    multiply_accumulate(tile.load_a(a), tile.load_b(b), tile.load(out)).store(out)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "start"),  # powers of two
+    [(0, 0, 0), (-126, 0, -126), (0, -126, -126), (-70, -70, -140), (-57, -56, -130), (-56, -56, -130), (0, 0, -140)],
+)
+def test_bf16_products_keep_subnormals(left, right, start):
+    a, b, c = (np.random.default_rng(0).integers(-4, 5, shape) * 1.0 for shape in ((15, 13), (13, 27), (15, 27)))
+    a[3], b[:2, 20] = [129 / 128, -130 / 128, *[0] * 11], [129 / 128, 1]  # whose sum is only 2**-14
+    a[4], a[5], b[:, 21] = 0, a[5] / 8, b[:, 21] / 8
+    a, b, c = a * 2.0**left, b * 2.0**right, c * 2.0**start
+    for rows, cols in (15, 27), (5, 21):
+        out = c[:rows, :cols].astype(np.float32)
+        with cube.device("cpu"):
+            corner_product[1, 32](a[:rows].astype(bf16.dtype), b[:, :cols].astype(bf16.dtype), out)
+        np.testing.assert_array_equal(out, (a @ b + c)[:rows, :cols].astype(np.float32))
 
 
 @pytest.mark.parametrize(("device", "dtype"), [("sim", f32), ("cpu", f32), ("cpu", bf16)])

@@ -27,6 +27,11 @@ class Machine(NamedTuple):
         return not self.features.isdisjoint(("avx512dq", "neon"))
 
     @property
+    def multiplies_bf16(self) -> bool:
+        """Whether `vdpbf16ps` beats f32's multiply-add. It does on AMD's chips, which alone have SSE4a."""
+        return self.features >= {"avx512bf16", "sse4a"}
+
+    @property
     def shortcuts(self) -> Shortcuts:
         """A table fills two registers of AVX-512, or one of AVX2."""
         if "avx512dq" in self.features:

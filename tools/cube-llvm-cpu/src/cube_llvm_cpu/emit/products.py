@@ -4,6 +4,7 @@ A is read one element at a time, wherever it is. B is read by runs of 16, and a 
 Rows, columns and terms that lie outside a factor's window are left out, and `masked_terms.py` makes up for that.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,10 +17,10 @@ from cube_llvm_cpu.emit.function import Function, Register, i64, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import Machine
 from cube_llvm_cpu.emit.masked_terms import Factor, restore_masked_terms
+from cube_llvm_cpu.emit.pairs import add_pairs, add_tiny_pairs, as_pairs, has_tiny, pair_rows
 from cube_llvm_cpu.emit.prefetch import Forecast
 from cube_llvm_cpu.emit.tiles import (
     Copier,
-    Extents,
     Matrix,
     array_of,
     clear_unless_whole,
@@ -61,16 +62,15 @@ def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
     patches_down = max(m // tallest - 1, 1)  # an underestimate, as the window may be shorter than the fragment
     trips = patches_down * n // (widths[0] * BLOCK) * k * operands[0].scalar.size // a.size
     forecasts = take_forecasts(gang, m, n * tile.size)
-    patches = _Patches(code, a, b, None if attributes["from_zero"] else tile, result, depth, forecasts, trips)
-
-    def strip(run: Register, width: int) -> None:
-        col = code.binary("mul", run, BLOCK)
-        last = code.binary("sub", cols, code.binary("add", col, (width - 1) * BLOCK))
-        emit = partial(patches.emit, col, width, first_lanes(code, last) if gang.machine.has_masks else None)
-        _cover(code, rows, _heights(gang.machine, tile.size, width), emit)
-
+    c, in_pairs = None if attributes["from_zero"] else tile, a.element != tile.element
+    patches = _Patches(gang, a, b, c, result, depth, add_pairs if in_pairs else _multiply_add, forecasts, trips)
     _free_registers(gang)
-    _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), widths, strip)
+    with code.block() as done:
+        if in_pairs and not attributes["may_flush"]:
+            with code.when(code.binary("or", has_tiny(left.matrix, m * k), has_tiny(right.matrix, k * n)), rare=True):
+                replace(patches, add=add_tiny_pairs, forecasts=[]).cover(rows, cols, {1: [4, 1]})
+                code.jump(done)
+        patches.cover(rows, cols, {width: _heights(gang.machine, tile.size, width) for width in widths})
     _free_registers(gang)
     with code.when(code.negate(straight)):
         if sums.scalar.is_float:
@@ -93,7 +93,7 @@ def _arranged(gang: Gang, multiply: Instruction, a: Matrix, b: Matrix, rows: Reg
     spare, plane = operands[13:15]
     if operands[0].scalar is BF16:
         depth = code.binary("ashr", code.binary("add", depth, 1), 1)
-        return _as_pairs(a), _pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols)), depth
+        return as_pairs(a), pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols)), depth
     if b.panel:
         return a, b, depth
     # A copy is aligned, and its rows do not evict each other.
@@ -145,62 +145,61 @@ def _heights(machine: Machine, size: int, width: int) -> list[int]:
 
 
 def _cover(code: Function, total: Register, sizes: Sequence[int], emit: Callable[[Register, int], None]) -> None:
-    """`emit(start, size)` for pieces of the first size while they fit, then for at most one of each of the others."""
+    """`emit(start, size)` for pieces of each size in turn, while they fit."""
     start = code.variable(i64(0))
-    for size in sizes:
-        with code.forever() if size == sizes[0] else code.block() as after:
+    for size, larger in zip(sizes, (math.inf, *sizes), strict=False):
+        with code.forever() if 2 * size < larger else code.block() as after:
             stop = code.binary("add nsw", start.get(), size)
             code.leave_if(code.compare("sgt", stop, total), after)
             emit(start.get(), size)
             start.set(stop)
 
 
-def _as_pairs(tile: Matrix) -> Matrix:
-    return replace(tile, element="i32", size=4, down=i64(BLOCK // 2), panel=tile.panel // 2)
-
-
-def _pair_rows(b: Matrix, spare: Matrix, extents: Extents) -> Matrix:
-    """Each element joins the one below it."""
-    code, pairs = b.code, replace(_as_pairs(spare), down=i64(BLOCK))
-    with code.count(i64(0), extents[1], BLOCK) as col, code.count(i64(0), extents[0]) as row:
-        both = b.read(b.at(code.binary("mul", row, 2), col), 2 * BLOCK)
-        pairs.write(code.shuffle(both, [at // 2 + at % 2 * BLOCK for at in range(2 * BLOCK)]), pairs.at(row, col))
-    return pairs
-
-
 @dataclass
 class _Patches:
-    code: Function
+    gang: Gang
     a: Matrix
     b: Matrix
     c: Matrix | None  # for zeros
     result: Matrix
     depth: Register
+    add: Callable[[Function, Register, Register, Register], Register]
     forecasts: list[Forecast]
     trips: int  # along k, of all the patches of a whole product
 
-    def emit(self, col: Register, width: int, mask: Register | None, row: Register, height: int) -> None:
+    def cover(self, rows: Register, cols: Register, heights: dict[int, list[int]]) -> None:
+        """Strip by strip. `heights` has the patches of each width."""
+        code = self.gang.code
+
+        def strip(run: Register, width: int) -> None:
+            col = code.binary("mul", run, BLOCK)
+            last = code.binary("sub", cols, code.binary("add", col, (width - 1) * BLOCK))
+            mask = first_lanes(code, last) if self.gang.machine.has_masks else None
+            _cover(code, rows, heights[width], partial(self._emit, col, width, mask))
+
+        _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), [*heights], strip)
+
+    def _emit(self, col: Register, width: int, mask: Register | None, row: Register, height: int) -> None:
         """`width` counts runs, and `mask` is for the last of them."""
-        code, a, b = self.code, self.a.corner(row, i64(0)), self.b.corner(i64(0), col)
+        code, a, b = self.gang.code, self.a.corner(row, i64(0)), self.b.corner(i64(0), col)
         c, result = self.c and self.c.corner(row, col), self.result.corner(row, col)
         places = {(i, j): (i64(i), i64(j * BLOCK)) for i, j in product(range(height), range(width))}
         zeros, masks = literal(result.element, 0, BLOCK), [*[None] * (width - 1), mask]
-        sums = {at: code.variable(c.read(c.at(*place), BLOCK) if c else zeros) for at, place in places.items()}
+        before, after = (c, None) if a.element == result.element else (None, c)  # `pairs.py` has not checked C
+        sums = {at: code.variable(c.read(c.at(*place), BLOCK) if before else zeros) for at, place in places.items()}
         with code.count(i64(0), self.depth) as step:
             Forecast.fetch_some(self.forecasts, step, self.trips)
             rights = [b.read(b.at(step, i64(j * BLOCK)), BLOCK, masks[j]) for j in range(width)]
             for i in range(height):
                 left = code.splat(a.read(a.at(i64(i), step)), BLOCK)
                 for j, right in enumerate(rights):
-                    sums[i, j].set(_multiply_add(code, left, right, sums[i, j].get()))
+                    sums[i, j].set(self.add(code, left, right, sums[i, j].get()))
         for (i, j), place in places.items():
-            result.write(sums[i, j].get(), result.at(*place), masks[j])
+            total = code.binary("fadd", sums[i, j].get(), c.read(c.at(*place), BLOCK)) if after else sums[i, j].get()
+            result.write(total, result.at(*place), masks[j])
 
 
 def _multiply_add(code: Function, a: Register, b: Register, c: Register) -> Register:
-    if a.element != c.element:
-        pairs = (code.value(x, f"bitcast {x} to <{2 * BLOCK} x bfloat>", "bfloat", 2 * BLOCK) for x in (a, b))
-        return code.intrinsic("x86.avx512bf16.dpbf16ps.512", c, *pairs)
     if a.element in ("float", "double"):
         return code.intrinsic("fmuladd", a, b, c)
     return code.binary("add", code.binary("mul", a, b), c)

@@ -29,5 +29,6 @@ define("tile_copy", "M i64 i64 i64 i64 i64 M i64 ->", OPS["sync_plane"].effects,
        "`matrix_store` from, the tile that a plane, the last operand, has in an array.", private=True)
 define("tile_multiply", "M i64 i64 i64 i64 i64 M i64 i64 i64 i64 i64 M M i64 * ->", OPS["sync_plane"].effects,
        "C += A * B, or C = A * B if `from_zero`. It takes the windows of A and B, which `in_tiles` may say are tiles, "
-       "then C, a spare tile, the plane, and perhaps a window to store the result in.", private=True)
+       "then C, a spare tile, the plane, and perhaps a window to store the result in. With `may_flush`, subnormals "
+       "may count as 0.", private=True)
 # fmt: on

@@ -115,6 +115,7 @@ class _TileKeeper(FragmentLowerer):
         spare = self._new_tile(type, len(b)) if type is BF16 or not in_tiles[1] else sums
         operands = [*left, *right, sums, spare, self._plane()]
         attributes = {"m": m, "n": n, "k": k, "in_tiles": in_tiles, "from_zero": from_zero}
+        attributes["may_flush"] = self.kernel.fast_math
         if result in self.shares.stored_at_once:
             self.waiting[result] = operands, attributes
         else:
