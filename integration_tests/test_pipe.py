@@ -57,6 +57,13 @@ def test_any_stage_may_be_left_out(shell, tmp_path, stages):
     np.testing.assert_array_equal(np.load(tmp_path / "o.npy"), SUMS)
 
 
+def test_a_default_passes_through_every_tool_and_both_forms(shell, tmp_path):
+    source = "import cube\n@cube.kernel\ndef k(x: cube.Array[cube.f32], by: cube.f32 = 2.5):\n    x[0] = by"
+    (tmp_path / "k.py").write_text(source)
+    stages = "cube-frontend k.py --cube-dim 1 | cube-opt --emit text | cube-cpp --target hip | cube-llvm-cpu"
+    assert shell(f"{stages} | cube-run --cubes 1 --arg x=zeros:1").stdout == b"x: f32[1] = [2.5]\n"
+
+
 def test_launches_chain_through_data(shell):
     shell(f"{COMPILE} -o reduce.cube")
     first = "cube-run reduce.cube --cubes 16 --arg x=x.npy --arg out=zeros:16 --emit data"

@@ -166,6 +166,7 @@ class Parameter:
     lanes: int = 1  # demand: the last axis is a multiple of this, for it is viewed as vectors
     record: Record | None = None  # the buffer is then u8, while shapes and strides count records
     one_vector: bool = False  # demand: the last axis is exactly `lanes`, for each row is one vector
+    default: Constant | None = None  # a scalar's argument where `cube-run` is given none
 
 
 @dataclass(frozen=True, eq=False)

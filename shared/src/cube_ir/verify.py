@@ -53,6 +53,9 @@ def _parameter_problem(parameter: Parameter) -> str:
         return f"has the unknown access {parameter.access!r}"
     if parameter.one_vector and parameter.lanes < 2:
         return "needs at least 2 lanes for each row to be one vector"
+    if (default := parameter.default) is not None:
+        if not (isinstance(default, Constant) and default.type is type and 0 <= default.bits < 1 << default.type.bits):
+            return "has a default that is no constant of its own scalar type"
     if isinstance(type, Scalar):
         plain = (parameter.rank, parameter.unit_stride, parameter.alignment, parameter.lanes, record)
         return "" if plain == (0, False, 0, 1, None) else "is a scalar, but has the fields of an array"

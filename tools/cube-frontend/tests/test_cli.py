@@ -94,6 +94,22 @@ def test_a_run_time_number_may_be_fixed_and_keeps_its_type(run, value):
     assert not kernel.parameters and kernel.body.body[0].operands == [constant(F32, 2 / 3)]
 
 
+def test_the_module_keeps_the_defaults_that_suit_their_parameters(run):
+    source = f"""{SOURCE}
+import numpy as np
+@cube.kernel
+def k(none: int, a: f32 = 3, b=-0.0, on: bool = False, n: cube.u8 = np.int64(7), z: cube.c64 = 2j, w: complex = 1,
+      span: Span = Span(0.5, -1), plain: Span = (1, 2), v: cube.Vector[f32, 2] = (4, 5), pair: tuple[int, f32] = (6, 7),
+      large: cube.u8 = 256, broken: int = 2.5, absent: f32 = None, short: Span = (1,)): pass"""
+    (kernel,) = run("--kernel", "k", source=source)[1].kernels
+    kept = " ".join(f"{each.name}={each.default}" for each in kernel.parameters if each.default)
+    assert kept == (
+        "a=3.0:f32 b=-0.0:f64 on=False:bool n=7:u8 z.real=0.0:f32 z.imag=2.0:f32 w.real=1.0:f64 w.imag=0.0:f64 "
+        "span.low=0.5:f32 span.high=-1:i64 plain.low=1.0:f32 plain.high=2:i64 v.0=4.0:f32 v.1=5.0:f32 "
+        "pair.0=6:i64 pair.1=7.0:f32"
+    )
+
+
 def test_every_kernel_by_default(run):
     assert [kernel.name for kernel in run(*GENERIC[2:])[1].kernels] == ["fill", "generic"]
 

@@ -106,7 +106,17 @@ def test_launches_chain_through_data(run):
     assert out == b"y: f32[6] = [ 0.,  4.,  8., 12., 16., 20.]\n"
     assert "its arrays are: x, y" in run(f"{AXPY} --data - --arg x=@x --arg y=@out", stream, status=1)[1]
     assert "missing for y" in run(f"{AXPY} --data - --arg x=@x", stream, status=2)[1]
-    assert "Python's defaults" in run(AXPY.removesuffix(" --arg a=2"), status=2)[1]
+
+
+def test_a_default_stands_in_for_a_missing_argument_and_is_listed(run):
+    Path("k.ir").write_text("""
+    kernel k(%n: i8, %a: f32 {default=0.1:f32}, %h: f16 {default=-1.5:f16}, %on: bool {default=false}) {
+      print %n, %a, %h, %on {pieces=("", " ", " ", " ", "")}
+    }""")
+    assert run("k.ir --cubes 1 --arg n=3")[0] == b"3 0.1 -1.5 False"
+    assert run("k.ir --cubes 1 --arg n=3 --arg a=0 --arg on=true")[0] == b"3 0.0 -1.5 True"
+    takes = "missing for n: kernel 'k' takes n: i8; a: f32 = 0.1; h: f16 = -1.5; on: bool = False"
+    assert takes in run("k.ir --cubes 1", status=2)[1]
 
 
 def test_small_floats_and_complex_numbers_chain_and_prints_stay_out_of_the_stream(run):

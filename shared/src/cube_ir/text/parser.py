@@ -103,7 +103,7 @@ class _Parser(Scanner):
 
     def fields(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """Attributes that set the fields of a kernel or the like. Each has the type of its default."""
-        start, given = self.position, self.attributes()
+        start, given = self.position, self.attributes(default=self.operand)
         for name, value in given.items():
             if name not in defaults:
                 self.fail(f"unknown field {name!r}; there are {', '.join(defaults)}", start)

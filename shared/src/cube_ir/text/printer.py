@@ -65,6 +65,8 @@ def literal(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, str):
         return json.dumps(unicode(value), ensure_ascii=not value.isprintable())
+    if isinstance(value, Constant):
+        return _constant(value)
     if isinstance(value, Scalar):
         return literal(value.name)
     if isinstance(value, tuple):

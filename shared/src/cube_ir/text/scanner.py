@@ -132,8 +132,8 @@ class Scanner:
             return True
         return False if self.accept("false") else self.integer("an integer, a quoted string, a tuple, true or false")
 
-    def attributes(self) -> dict[str, Any]:
-        """`{name=value, ...}`, if that comes next rather than a region."""
+    def attributes(self, **readers: Callable[[], Any]) -> dict[str, Any]:
+        """`{name=value, ...}`, if that comes next rather than a region. `readers` read those that are no literals."""
         attributes: dict[str, Any] = {}
 
         def attribute() -> None:
@@ -141,7 +141,7 @@ class Scanner:
             if name in attributes:
                 self.fail(f"{name!r} is given twice", start)
             self.expect("=")
-            attributes[name] = self.literal()
+            attributes[name] = readers.get(name, self.literal)()
 
         if _ATTRIBUTES.match(self.text, self.position):
             self.enclosed("{", attribute, "}")

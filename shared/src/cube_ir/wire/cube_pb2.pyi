@@ -104,7 +104,7 @@ class Value(_message.Message):
     def __init__(self, type: _Optional[int] = ..., name: _Optional[int] = ...) -> None: ...
 
 class Parameter(_message.Message):
-    __slots__ = ("name", "value", "rank", "access", "unit_stride", "alignment", "lanes", "record", "one_vector")
+    __slots__ = ("name", "value", "rank", "access", "unit_stride", "alignment", "lanes", "record", "one_vector", "default_value")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +114,7 @@ class Parameter(_message.Message):
     LANES_FIELD_NUMBER: _ClassVar[int]
     RECORD_FIELD_NUMBER: _ClassVar[int]
     ONE_VECTOR_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_VALUE_FIELD_NUMBER: _ClassVar[int]
     name: str
     value: int
     rank: int
@@ -123,7 +124,8 @@ class Parameter(_message.Message):
     lanes: int
     record: Record
     one_vector: bool
-    def __init__(self, name: _Optional[str] = ..., value: _Optional[int] = ..., rank: _Optional[int] = ..., access: _Optional[str] = ..., unit_stride: bool = ..., alignment: _Optional[int] = ..., lanes: _Optional[int] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., one_vector: bool = ...) -> None: ...
+    default_value: Constant
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[int] = ..., rank: _Optional[int] = ..., access: _Optional[str] = ..., unit_stride: bool = ..., alignment: _Optional[int] = ..., lanes: _Optional[int] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., one_vector: bool = ..., default_value: _Optional[_Union[Constant, _Mapping]] = ...) -> None: ...
 
 class Record(_message.Message):
     __slots__ = ("size", "fields")

@@ -91,7 +91,7 @@ class _Decoder:
     def __init__(self, program: proto.Program) -> None:
         _bounded(program.kernels, "kernels")
         self.strings = [*_bounded(program.strings, "strings")]
-        self.constants = [Constant(self.scalar(c.type), c.bits) for c in _bounded(program.constants, "constants")]
+        self.constants = [*map(self.constant, _bounded(program.constants, "constants"))]
         self.locations: list[Location | None] = [None]
         chains = [0]
         for entry in _bounded(program.locations, "locations"):
@@ -118,6 +118,9 @@ class _Decoder:
     def scalar(self, position: int) -> Scalar:
         type = self.type(position)
         return type if isinstance(type, Scalar) else _malformed(f"{type} stands where a scalar type must")
+
+    def constant(self, message: proto.Constant) -> Constant:
+        return Constant(self.scalar(message.type), message.bits)
 
     def operands(self, positions: Iterable[int]) -> list[Value]:
         return [
@@ -147,9 +150,10 @@ class _Decoder:
         if message.HasField("record"):
             fields = (Field(f.name, self.scalar(f.type), f.offset) for f in _bounded(message.record.fields, "fields"))
             record = Record(message.record.size, tuple(fields))
+        default = self.constant(message.default_value) if message.HasField("default_value") else None
         return Parameter(message.name, _entry(self.values, message.value, "value"), message.rank,
                          cast(Access, message.access), message.unit_stride, message.alignment, message.lanes,
-                         record, message.one_vector)  # fmt: skip
+                         record, message.one_vector, default)  # fmt: skip
 
     def region(self, position: int, depth: int) -> Region:
         message = _entry(self.regions, position, "region")

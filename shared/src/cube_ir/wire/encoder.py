@@ -112,6 +112,8 @@ class _Encoder:
             lanes=parameter.lanes,
             one_vector=parameter.one_vector,
         )
+        if default := parameter.default:
+            message.default_value.type, message.default_value.bits = self.string(default.type.name), default.bits
         if parameter.record:
             message.record.size = parameter.record.size
             for name, type, offset in parameter.record.fields:

@@ -91,7 +91,7 @@ def command(
                 if not str(error).startswith("argument '"):
                     raise
                 raise UsageError(f"kernel '{key}': {error}") from None
-            kernels.append(replace(traced, name=name or key))
+            kernels.append(replace(each.with_defaults(traced), name=name or key))
     tool.write_module(Module(tuple(kernels)), output, text=emit is Emit.text)
 
 

@@ -3,6 +3,9 @@
 import enum
 import inspect
 import typing
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import cube
@@ -12,6 +15,8 @@ from cube.tracing.entry import diagnosing
 from cube.tracing.layouts import laid_out, stored_as
 from cube.tracing.values import field_names
 from cube.types import Alias, Kind, Tensor, Vector, alias
+from cube_ir import ir
+from cube_ir.scalars import as_argument
 from cube_ir.shell import UsageError
 from cube_ir.signature import Argument, ArrayArgument, ConstArgument, GroupArgument, NumberArgument
 from cube_ir.types import F64
@@ -34,6 +39,20 @@ class Described:
                 (name, self._argument(name, annotations.get(name), parameter.default))
                 for name, parameter in kernel.parameters.parameters.items()
             )
+
+    def with_defaults(self, traced: ir.Kernel) -> ir.Kernel:
+        """A default that does not suit its parameter is left out, for a launch refuses it only when it is used."""
+        defaults: dict[str, Any] = {}
+        for name, argument in self.arguments:
+            defaults.update(_parts(name, argument, self.kernel.parameters.parameters[name].default))
+        parameters = [*traced.parameters]
+        for place, parameter in enumerate(parameters):
+            with suppress(KeyError, TypeError, ValueError):
+                given = defaults[parameter.name]
+                number = given.item() if hasattr(given, "item") else given  # a NumPy scalar
+                default = as_argument(parameter.name, parameter.value.scalar, number, type(given))
+                parameters[place] = replace(parameter, default=default)
+        return replace(traced, parameters=tuple(parameters))
 
     def _evaluate(self, option: str, name: str, text: str) -> Any:
         self.used.add(name)
@@ -102,3 +121,17 @@ class Described:
             raise self._missing(name, "a type", f"--type {name}=f32, --type {name}='Array[f32]' or the like")
         members = ((key, self._argument(f"{name}.{key}", each)) for key, each in zip(names, types, strict=True))
         return GroupArgument(cls, tuple(members))
+
+
+def _parts(name: str, argument: Argument, value: Any) -> Iterator[tuple[str, Any]]:
+    """What `value` holds for each of the argument's scalar parameters, by name."""
+    if isinstance(argument, GroupArgument):
+        members = argument.members
+        items = value if isinstance(value, tuple) else [getattr(value, key, None) for key, _ in members]
+        if len(items) == len(members):
+            for (key, member), item in zip(members, items, strict=True):
+                yield from _parts(f"{name}.{key}", member, item)
+    elif isinstance(argument, NumberArgument) and argument.complex:
+        yield from ((f"{name}.{part}", getattr(value, part, None)) for part in ("real", "imag"))
+    elif isinstance(argument, NumberArgument):
+        yield name, value

@@ -11,6 +11,7 @@ from cube_ir.ir import Kernel, Parameter
 from cube_ir.shell import UsageError
 from cube_ir.types import Scalar
 from cube_run.arrays.view import View, element_text
+from cube_run.printing import from_bits, number_text
 from cube_run.typed_arrays import TypedArray, read_npy, zeros
 
 Argument = TypedArray | bool | int | float
@@ -24,14 +25,17 @@ def parse_arguments(
     takes = f"kernel '{kernel.name}' takes {'; '.join(map(_describe, kernel.parameters)) or 'no arguments'}"
     if unknown := [name for name in texts if name not in names]:
         raise UsageError(f"there is no parameter '{unknown[0]}': {takes}")
-    if missing := [name for name in names if name not in texts]:
-        numbers = any(p.name in missing and isinstance(p.value.type, Scalar) for p in kernel.parameters)
-        defaults = ". A module does not keep Python's defaults; cube-frontend --const NAME=VALUE fixes a number"
-        raise UsageError(f"--arg is missing for {', '.join(missing)}: {takes}{defaults if numbers else ''}")
-    return {
-        p.name: _number(p, texts[p.name]) if isinstance(p.value.type, Scalar) else _array(p, texts[p.name], data)
-        for p in kernel.parameters
-    }
+    if missing := [p.name for p in kernel.parameters if p.name not in texts and not p.default]:
+        raise UsageError(f"--arg is missing for {', '.join(missing)}: {takes}")
+    arguments: dict[str, Argument] = {}
+    for parameter in kernel.parameters:
+        if parameter.name not in texts and parameter.default:
+            arguments[parameter.name] = from_bits(parameter.default.type, parameter.default.bits)
+        elif isinstance(parameter.value.type, Scalar):
+            arguments[parameter.name] = _number(parameter, texts[parameter.name])
+        else:
+            arguments[parameter.name] = _array(parameter, texts[parameter.name], data)
+    return arguments
 
 
 def as_passed(parameter: Parameter, argument: Argument) -> View | bool | int | float:
@@ -46,6 +50,8 @@ def as_passed(parameter: Parameter, argument: Argument) -> View | bool | int | f
 
 def _describe(parameter: Parameter) -> str:
     element = element_text(parameter.record or parameter.value.scalar)
+    if default := parameter.default:
+        return f"{parameter.name}: {element} = {number_text(default.type, from_bits(default.type, default.bits))}"
     is_number = isinstance(parameter.value.type, Scalar)
     return f"{parameter.name}: {element}" + ("" if is_number else f"[{', '.join(':' * parameter.rank)}]")
 

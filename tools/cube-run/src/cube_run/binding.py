@@ -9,8 +9,9 @@ from typing import Any
 
 from cube_ir import limits
 from cube_ir.diagnostics import CubeError
-from cube_ir.ir import Artifact, Constant, Kernel, Parameter, Triple, constant
-from cube_ir.types import F32, F64, SCALARS, TF32, Buffer, Scalar
+from cube_ir.ir import Artifact, Constant, Kernel, Parameter, Triple
+from cube_ir.scalars import as_argument
+from cube_ir.types import F32, SCALARS, TF32, Buffer, Scalar
 from cube_lower.abi import ABI_VERSION, Manifest, layout, tensor_maps
 from cube_run.arrays import view_of
 from cube_run.arrays.ndarrays import element_of_dtype
@@ -203,38 +204,7 @@ def _share_memory(first: View, second: View) -> bool:
 
 
 def check_number(name: str, wanted: Scalar, argument: Any) -> Constant:
-    number = python_number(name, argument)
-    if not isinstance(number, int | float) or (isinstance(number, float) and not wanted.is_float):
-        kind = "a number" if wanted.is_float else "an integer" if wanted.is_integer else "a bool"
-        raise TypeError(f"argument '{name}' must be {kind} ({wanted}), not {type(argument).__name__}")
-    if wanted.is_float:
-        return _float(name, wanted, number)
-    if not wanted.lowest <= number <= wanted.highest:
-        shown = number if number.bit_length() < 200 else "huge"  # type: ignore[union-attr]
-        raise ValueError(f"argument '{name}' is {shown}, but {wanted} holds {wanted.lowest} to {wanted.highest}")
-    return constant(wanted, number)
-
-
-def _float(name: str, wanted: Scalar, number: float) -> Constant:
-    if isinstance(number, int) and abs(number) > sys.float_info.max:
-        raise ValueError(f"argument '{name}' is too large for {wanted}")
-    if wanted in (F32, F64):
-        rounded = wide = constant(wanted, float(number))
-    else:
-        rounded = convert(constant(F64, float(number)), wanted)
-        wide = convert(rounded, F64)
-    if math.isinf(wide.value) and math.isfinite(number):
-        raise ValueError(f"argument '{name}' is {number:g}, which is too large for {wanted}")
-    return rounded
-
-
-def convert(value: Constant, type: Scalar) -> Constant:
-    """What a `cast` in a kernel would make of `value`."""
-    from cube_ir.evaluate import fold
-
-    result = fold("cast", [value], type)
-    assert result is not None
-    return result
+    return as_argument(name, wanted, python_number(name, argument), type(argument))
 
 
 def python_number(name: str, argument: Any) -> Any:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from cube_ir.ir import Constant
+from cube_ir.scalars import convert
 from cube_ir.types import BOOL, F16, F32, F64, SCALARS, Scalar
 from cube_lower.faults import Site
-from cube_run.binding import convert
 
 
 def write_print(site: Site, values: Sequence[Any]) -> None:
     """Writes one unit's print. `values` are Python or NumPy numbers, one for each of the site's types."""
-    texts = [_text(SCALARS[type], value) for type, value in zip(site.types, values, strict=True)]
+    texts = [number_text(SCALARS[type], value) for type, value in zip(site.types, values, strict=True)]
     # One write, so that the lines of several threads do not mix.
     sys.stdout.write("".join(piece + text for piece, text in zip(site.pieces, [*texts, ""], strict=True)))
 
@@ -23,7 +23,7 @@ def from_bits(type: Scalar, bits: int) -> Any:
     return (convert(value, F32) if type.is_float and type not in (F32, F64) else value).value
 
 
-def _text(type: Scalar, value: Any) -> str:
+def number_text(type: Scalar, value: Any) -> str:
     if not type.is_float:
         return str(bool(value) if type is BOOL else int(value))
     if type is F64:
