@@ -72,6 +72,32 @@ def test_gradients_in_other_places():
         ck.softmax(torch.autograd.forward_ad.make_dual(x, x))
 
 
+def test_a_kept_plan_does_not_hide_a_gradient():
+    x = torch.ones(3, 3)
+    for _ in range(4):
+        ck.softmax(x)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="'x' requires"):
+        ck.softmax(torch.autograd.forward_ad.make_dual(x, x))
+    x.requires_grad_()
+    with torch.no_grad():
+        for _ in range(4):
+            ck.softmax(x)
+    with pytest.raises(RuntimeError, match="'x' requires"):
+        ck.softmax(x)
+
+
+def test_out_is_refused_exactly_if_it_overlaps_itself():
+    x = np.arange(12, dtype=np.float32).reshape(2, 3, 2)
+    for strides in np.random.default_rng(0).integers(-7, 8, (60, 3)):
+        out = np.lib.stride_tricks.as_strided(np.zeros(99, np.float32)[50:], x.shape, strides * 4)
+        if len({strides @ index for index in np.ndindex(x.shape)}) < x.size:
+            with pytest.raises(ValueError, match="several elements of 'out' share"):
+                ck.contiguous(x, out=out)
+        else:
+            with cube.device("sim"):
+                np.testing.assert_array_equal(ck.contiguous(x, out=out), x)
+
+
 def test_a_failed_trace_does_not_spoil_the_plan():
     with FakeTensorMode(), pytest.raises((TypeError, AssertionError)):
         ck.sum(torch.ones(39, 40), 1)

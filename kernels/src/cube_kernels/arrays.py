@@ -11,8 +11,7 @@ import numpy
 from cube import current_device
 from cube_kernels.sizes import Shape
 
-#: An array's library, dtype, shape, strides and device. A plain tuple, for each call makes one to look up its plan.
-Description = tuple["Library", Any, Shape, Shape, Any]
+Layout = tuple[Shape, Any]  # the strides, and the device
 
 
 class Library:
@@ -21,10 +20,11 @@ class Library:
     name = "NumPy"
     strides_in_bytes = True
 
-    def describe(self, array: Any, name: str) -> Description:
+    def layout(self, array: Any, name: str) -> Layout:
+        """Refuses an array that no function takes."""
         if isinstance(array, numpy.ma.MaskedArray):
             raise TypeError(f"'{name}' is a masked array, and its mask would be ignored; pass its .filled()")
-        return self, array.dtype, array.shape, array.strides, current_device()
+        return array.strides, current_device()
 
     def dtype(self, element: Any) -> Any:
         return element.dtype
@@ -55,8 +55,8 @@ class Library:
 class _CuPy(Library):
     name = "CuPy"
 
-    def describe(self, array: Any, name: str) -> Description:
-        return self, array.dtype, array.shape, array.strides, array.device.id
+    def layout(self, array: Any, name: str) -> Layout:
+        return array.strides, array.device.id
 
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         cupy = sys.modules["cupy"]
@@ -81,14 +81,14 @@ class _PyTorch(Library):
     name = "PyTorch"
     strides_in_bytes = False
 
-    def describe(self, array: Any, name: str) -> Description:
+    def layout(self, array: Any, name: str) -> Layout:
         forward = sys.modules["torch.autograd.forward_ad"]
         if (array.requires_grad and sys.modules["torch"].is_grad_enabled()) or (
             forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
         ):
             fix = "pass its .detach(), or call this under torch.no_grad() or in a torch.library.custom_op"
             raise RuntimeError(f"'{name}' requires a gradient, which cube_kernels does not compute; {fix}")
-        return self, array.dtype, array.shape, array.stride(), current_device() if array.is_cpu else array.device
+        return array.stride(), current_device() if array.is_cpu else array.device
 
     def dtype(self, element: Any) -> Any:
         return getattr(sys.modules["torch"], element.dtype_name)
@@ -120,23 +120,11 @@ class _PyTorch(Library):
         return bool(-second.nbytes() < second.data_ptr() - first.data_ptr() < first.nbytes())
 
 
-NUMPY = Library()
-_NDARRAY = numpy.ndarray
-_LIBRARIES: dict[type, Library] = {numpy.ndarray: NUMPY}
-_CLASSES = ("numpy", "ndarray", NUMPY), ("torch", "Tensor", _PyTorch()), ("cupy", "ndarray", _CuPy())
+_CLASSES = ("numpy", "ndarray", Library()), ("torch", "Tensor", _PyTorch()), ("cupy", "ndarray", _CuPy())
 
 
 def library_of(array: Any, name: str = "x") -> Library:
-    if known := _LIBRARIES.get(type(array)):
-        return known
     for module, kind, library in _CLASSES:
         if isinstance(array, getattr(sys.modules.get(module), kind, ())) and not isinstance(array, numpy.matrix):
-            return _LIBRARIES.setdefault(type(array), library)
+            return library
     raise TypeError(f"'{name}' must be a NumPy, PyTorch or CuPy array, not a {type(array).__name__}")
-
-
-def describe(array: Any, name: str = "x") -> Description:
-    """All that a plan may depend on. Refuses what is no array, and a tensor that wants its gradient."""
-    if type(array) is _NDARRAY:
-        return NUMPY, array.dtype, array.shape, array.strides, current_device()
-    return (_LIBRARIES.get(type(array)) or library_of(array, name)).describe(array, name)

@@ -5,11 +5,10 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, f64, i32, matrix
-from cube_kernels.arrays import Description, describe
 from cube_kernels.elements import FLOATS, wide
 from cube_kernels.operands import Operand, operand, operand_like
 from cube_kernels.options import as_float, checked_flag
-from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.plans import Plan, plan
 from cube_kernels.sizes import Shape, ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, LARGEST_FRAGMENT, PLANE, matrices_at, planes, staged, tile_size
 
@@ -90,8 +89,8 @@ def _tiling(queries: int, keys: int, features: int, outputs: int, q: Operand) ->
     return 64, min(power_of_two(12_000 // (q.dtype.itemsize * (features + outputs)), 16, 64), most)
 
 
-@kept
-def _plan(of_q: Description, of_k: Description, of_v: Description, causal: bool, scale: float | None) -> Plan:
+@cube.cache_by_layout
+def _plan(of_q: Any, of_k: Any, of_v: Any, causal: bool, scale: float | None) -> Plan:
     q, causal = operand(of_q, "q", FLOATS), checked_flag(causal, "causal")
     k, v = operand_like(of_k, "k", q), operand_like(of_v, "v", q)
     shapes = f"q, k and v have the shapes {q.shape}, {k.shape} and {v.shape}"
@@ -114,5 +113,4 @@ def attention(q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | No
 
     If `causal`, query i sees keys 0 to i.
     """
-    described = describe(q, "q"), describe(k, "k"), describe(v, "v")
-    return _plan(*described, causal, None if scale is None else as_float(scale, "scale"))(out, q, k, v)
+    return _plan(q, k, v, causal, None if scale is None else as_float(scale, "scale"))(out, q, k, v)

@@ -5,13 +5,12 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32
-from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, wide
 from cube_kernels.lines import axis_of, line_for_line
 from cube_kernels.operands import operand
 from cube_kernels.options import as_float
-from cube_kernels.plans import Plan, kept
+from cube_kernels.plans import Plan
 from cube_kernels.teams import Team
 
 
@@ -45,9 +44,9 @@ def softmax_lines(x: Tensor, out: Tensor, team: Const[Team]) -> None:
     team.each(_share, 1 / total, 0, len(line), line, result, peak)
 
 
-@kept
-def _plan_softmax(described: Description, axis: int) -> Plan:
-    x = operand(described, "x", FLOATS)
+@cube.cache_by_layout
+def _plan_softmax(array: Any, axis: int) -> Plan:
+    x = operand(array, "x", FLOATS)
     return line_for_line(
         x, axis_of(x, axis), [], x.like(x.shape), lambda _, lines: (softmax_lines[lines.grid], lines.team)
     )
@@ -55,7 +54,7 @@ def _plan_softmax(described: Description, axis: int) -> Plan:
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
     """exp(x) / sum(exp(x)) along an axis."""
-    return _plan_softmax(describe(x), axis)(out, x)
+    return _plan_softmax(x, axis)(out, x)
 
 
 @cube.func
@@ -89,11 +88,10 @@ def norm_lines(x: Tensor, weight: Any, bias: Any, out: Tensor, eps: Const[float]
     team.each(_rescale, cube.rsqrt(variance + eps), 0, len(line), line, result, mean, weight, bias)
 
 
-@kept
-def _plan_norm(described: Description, weight: Description | None, bias: Description | None, eps: float | None,
-               centred: bool) -> Plan:  # fmt: skip
-    x = operand(described, "x", FLOATS)
-    given = {name: operand(each, name, FLOATS, x) for name, each in (("weight", weight), ("bias", bias)) if each}
+@cube.cache_by_layout
+def _plan_norm(array: Any, weight: Any, bias: Any, eps: float | None, centred: bool) -> Plan:
+    x, named = operand(array, "x", FLOATS), {"weight": weight, "bias": bias}
+    given = {name: operand(each, name, FLOATS, x) for name, each in named.items() if each is not None}
     axes = next((len(each.shape) for each in given.values()), 1) or 1
     for name, each in given.items():
         if each.shape != x.shape[-axes:]:
@@ -110,13 +108,10 @@ def _plan_norm(described: Description, weight: Description | None, bias: Descrip
 
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, out: Any = None) -> Any:
     """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis or as many as `weight` has."""
-    of_weight = None if weight is None else describe(weight, "weight")
-    of_bias = None if bias is None else describe(bias, "bias")
-    return _plan_norm(describe(x), of_weight, of_bias, as_float(eps, "eps"), True)(out, x, weight, bias)
+    return _plan_norm(x, weight, bias, as_float(eps, "eps"), True)(out, x, weight, bias)
 
 
 def rms_norm(x: Any, weight: Any = None, eps: float | None = None, *, out: Any = None) -> Any:
     """x / sqrt(mean(x * x) + eps) * weight. As in PyTorch, `eps` defaults to that of the type computed in."""
-    of_weight = None if weight is None else describe(weight, "weight")
     eps = None if eps is None else as_float(eps, "eps")
-    return _plan_norm(describe(x), of_weight, None, eps, False)(out, x, weight, None)
+    return _plan_norm(x, weight, None, eps, False)(out, x, weight, None)

@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import accumulate
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from cube_kernels.arrays import Description, Library
+import numpy
+
+from cube_kernels.arrays import Library, library_of
 from cube_kernels.elements import element_of
 from cube_kernels.sizes import Shape
 
@@ -45,6 +49,19 @@ class Operand(NamedTuple):
     def merges(self, axis: int, following: int) -> bool:
         """Whether one stride describes the two axes together."""
         return 0 in self.shape or self.strides[axis] == self.strides[following] * self.shape[following]
+
+    def overlaps_itself(self) -> bool:
+        """Whether two elements have one address."""
+        axes = [(self.shape[axis], abs(self.strides[axis])) for axis in reversed(self.outermost_first())]
+        reaches = list(accumulate(((size - 1) * stride for size, stride in axes), initial=0))
+        while axes and axes[-1][1] > reaches[len(axes) - 1]:  # it steps past all that the axes within it reach
+            axes.pop()
+        if 0 in self.shape or not axes:
+            return False
+        if math.prod(size for size, _ in axes) > reaches[len(axes)] + 1:  # more elements than addresses
+            return True
+        offsets = reduce(numpy.add.outer, [numpy.arange(size) * stride for size, stride in axes])
+        return numpy.unique(offsets).size < offsets.size  # the axes interleave, which takes `as_strided`
 
     def viewed(self, shape: Shape) -> "Operand":
         """As a kernel takes it when it is reshaped. If strides cannot express that, the kernel gets a copy."""
@@ -101,9 +118,10 @@ def viewing(step: Callable[..., Any], *operands: Operand | None) -> Callable[...
     return with_views if views else step
 
 
-def operand(described: Description, name: str, allowed: tuple[Any, ...] = (), beside: Operand | None = None) -> Operand:
+def operand(array: Any, name: str, allowed: tuple[Any, ...] = (), beside: Operand | None = None) -> Operand:
     """Checks an argument: its element type is among those `allowed`, and its library is that of the one `beside` it."""
-    library, dtype, shape, strides, device = described
+    library = library_of(array, name)
+    (strides, device), dtype, shape = library.layout(array, name), array.dtype, array.shape
     if beside and library is not beside.library:
         raise TypeError(f"'{name}' is a {library.name} array, but the first argument is a {beside.library.name} array")
     if allowed and element_of(dtype) not in allowed:
@@ -118,9 +136,9 @@ def operand(described: Description, name: str, allowed: tuple[Any, ...] = (), be
     return Operand(library, dtype, tuple(shape), strides, device, tuple(shape))
 
 
-def operand_like(described: Description, name: str, first: Operand) -> Operand:
+def operand_like(array: Any, name: str, first: Operand) -> Operand:
     """Checks an argument that must be of the first one's library and type."""
-    checked = operand(described, name, beside=first)
+    checked = operand(array, name, beside=first)
     if checked.dtype != first.dtype:
         raise TypeError(f"'{name}' has the type {checked.dtype}, but the first argument has {first.dtype}")
     return checked

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from cube_kernels.arrays import describe
+from cube_kernels.arrays import library_of
 
 
 def is_integer(value: Any) -> bool:
@@ -21,7 +21,7 @@ def checked_flag(value: Any, name: str) -> bool:
 def as_float(value: Any, name: str) -> float:
     """What a number, or an array of one, holds now."""
     if getattr(value, "requires_grad", False):
-        describe(value, name)  # which refuses it, unless gradients are off
+        library_of(value, name).layout(value, name)  # which refuses it, unless gradients are off
     try:
         return float(value)
     except (TypeError, ValueError):

@@ -8,10 +8,9 @@ import numpy
 
 import cube
 from cube import Const, Tensor, f32, f64, matrix
-from cube_kernels.arrays import Description, describe
 from cube_kernels.elements import FLOATS, wide
 from cube_kernels.operands import Operand, operand, operand_like
-from cube_kernels.plans import Plan, Step, kept, plan
+from cube_kernels.plans import Plan, Step, plan
 from cube_kernels.sizes import ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, matrices_at, planes, staged
 
@@ -191,7 +190,7 @@ def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
     return plan(launch, [a, b], out, sizes, None, ())
 
 
-def _as_matrices(of_a: Description, of_b: Description) -> tuple[Operand, Operand, Operand]:
+def _as_matrices(of_a: Any, of_b: Any) -> tuple[Operand, Operand, Operand]:
     """The factors and the result, each viewed as a matrix or a stack of them."""
     a = operand(of_a, "a", FLOATS)
     b = operand_like(of_b, "b", a)
@@ -210,8 +209,8 @@ def _as_matrices(of_a: Description, of_b: Description) -> tuple[Operand, Operand
     return a.viewed((*a_stack, m, k)), b.viewed((*b_stack, k, n)), result.viewed((*stack, m, n))
 
 
-@kept
-def _plan(of_a: Description, of_b: Description) -> Plan:
+@cube.cache_by_layout
+def _plan(of_a: Any, of_b: Any) -> Plan:
     a, b, out = _as_matrices(of_a, of_b)
     above = [axis for axis in a.long_axes() if axis < len(a.shape) - 1]
     if len(out.view) > 2 and math.prod(b.view[:-2]) == 1 and all(map(a.merges, above, above[1:])):  # one tall matrix
@@ -220,8 +219,8 @@ def _plan(of_a: Description, of_b: Description) -> Plan:
     return _plan_plain(a, b, out)
 
 
-@kept
-def _plan_with_epilogue(of_a: Description, of_b: Description, *among_extras: Description) -> Plan:
+@cube.cache_by_layout
+def _plan_with_epilogue(of_a: Any, of_b: Any, *among_extras: Any) -> Plan:
     """The arrays among the extras count as inputs too, since `out` may overlap them."""
     a, b, out = _as_matrices(of_a, of_b)
     launch, sizes = _tiled(out, a.view[-1])
@@ -235,11 +234,11 @@ def matmul(a: Any, b: Any, *, epilogue: Any = None, extras: tuple[Any, ...] = ()
     `epilogue(row, col, value, *extras)` is a `@cube.func` that each element passes through before it is rounded.
     """
     if epilogue is None and not extras:
-        return _plan(describe(a, "a"), describe(b, "b"))(out, a, b)
+        return _plan(a, b)(out, a, b)
     if not isinstance(epilogue, cube.Func) or not isinstance(extras, tuple):
         raise TypeError("'epilogue' must be a @cube.func, and 'extras' a tuple of its further arguments")
     arrays = _arrays_in(extras)
-    chosen = _plan_with_epilogue(describe(a, "a"), describe(b, "b"), *(describe(each, "extras") for each in arrays))
+    chosen = _plan_with_epilogue(a, b, *arrays)
     return chosen(out, a, b, epilogue, extras, *arrays)
 
 

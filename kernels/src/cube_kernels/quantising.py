@@ -5,12 +5,11 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, e4m3, e5m2, f32, i8
-from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import cube_reduce
 from cube_kernels.elements import FLOATS, element_of
 from cube_kernels.operands import Operand, operand
 from cube_kernels.options import is_integer
-from cube_kernels.plans import Plan, deliver, kept, plan, takes_result
+from cube_kernels.plans import Plan, deliver, plan, takes_result
 from cube_kernels.sizes import Shape, ceil_div, power_of_two
 
 _LARGEST_CODE = {i8: 127, e4m3: 448, e5m2: 57344}
@@ -87,9 +86,9 @@ def _blocks(whole: Operand, block: int) -> tuple[Shape, Operand, tuple[int, int]
     return (rows, length), scales.viewed((rows, blocks)), (cubes, _UNITS), across
 
 
-@kept
-def _plan_quantize(described: Description, block: int, dtype: Any) -> Plan:
-    x = operand(described, "x", FLOATS)
+@cube.cache_by_layout
+def _plan_quantize(array: Any, block: int, dtype: Any) -> Plan:
+    x = operand(array, "x", FLOATS)
     if (code := element_of(dtype)) not in _CODES:
         raise TypeError(f"'dtype' must be int8, float8_e4m3fn or float8_e5m2, not {dtype}")
     view, scales, grid, across = _blocks(x, block)
@@ -114,11 +113,11 @@ def quantize(x: Any, block: int = 32, dtype: Any = i8, *, out: Any = None) -> tu
 
     A block's greatest magnitude gets the largest code. A block with a NaN or an infinity comes back as NaN.
     """
-    return _plan_quantize(describe(x), block, dtype)(out, x)  # type: ignore[no-any-return]
+    return _plan_quantize(x, block, dtype)(out, x)  # type: ignore[no-any-return]
 
 
-@kept
-def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, dtype: Any) -> Plan:
+@cube.cache_by_layout
+def _plan_dequantize(of_codes: Any, of_scales: Any, block: int, dtype: Any) -> Plan:
     codes = operand(of_codes, "codes", _CODES)
     given = operand(of_scales, "scales", (f32,), codes)
     if (element := element_of(dtype)) not in FLOATS:
@@ -133,4 +132,4 @@ def _plan_dequantize(of_codes: Description, of_scales: Description, block: int, 
 def dequantize(codes: Any, scales: Any, block: int = 32, dtype: Any = None, *, out: Any = None) -> Any:
     """`code * scale`, in `dtype`, or else the type of `out`, or else f32."""
     dtype = getattr(out, "dtype", f32) if dtype is None else dtype
-    return _plan_dequantize(describe(codes, "codes"), describe(scales, "scales"), block, dtype)(out, codes, scales)
+    return _plan_dequantize(codes, scales, block, dtype)(out, codes, scales)

@@ -7,19 +7,20 @@ import math
 import operator
 from typing import Any
 
+import numpy
+
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, u32, u64
-from cube_kernels.arrays import NUMPY, Description, describe
 from cube_kernels.elements import FLOATS, element_of, wide
 from cube_kernels.operands import operand
 from cube_kernels.options import is_integer
-from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.plans import Plan, plan
 from cube_kernels.sizes import ceil_div
 
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _PRECISION = {f16: 11, bf16: 8, f32: 24, f64: 53}
 _UNITS = 256
-_FLOAT32 = NUMPY.dtype(f32)
+_DEFAULT_MODEL = numpy.empty((), numpy.float32)
 
 
 @cube.func
@@ -86,30 +87,28 @@ def normal(shape: Any = None, *, seed: int, stream: int = 0, dtype: Any = None, 
 
 
 def _draw(shape: Any, seed: int, stream: int, dtype: Any, like: Any, out: Any, bell: bool) -> Any:
-    if out is not None:
-        model = describe(out, "out")
-    elif like is not None:
-        model = describe(like.detach() if getattr(like, "requires_grad", False) else like, "like")
-    elif shape is None:
-        raise TypeError("give a shape, or `like` or `out` to take it from")
-    else:
-        model = NUMPY, _FLOAT32, (), (), cube.current_device()
+    if (model := like if out is None else out) is None:
+        if shape is None:
+            raise TypeError("give a shape, or `like` or `out` to take it from")
+        model = _DEFAULT_MODEL
     try:
         seed, stream = operator.index(seed), operator.index(stream)
     except TypeError:
         raise TypeError(f"'seed' and 'stream' must be integers, not {seed!r} and {stream!r}") from None
     if not (0 <= seed < 1 << 64 and 0 <= stream < 1 << 64):
         raise ValueError(f"'seed' and 'stream' must be from 0 to 2**64 - 1, not {seed} and {stream}")
-    return _plan(model, shape, dtype, bell)(out, seed, stream)
+    return _plan(model, out is None, shape, dtype, bell)(out, seed, stream)
 
 
-@kept
-def _plan(described: Description, shape: Any, dtype: Any, bell: bool) -> Plan:
-    model = operand(described, "like")
+@cube.cache_by_layout
+def _plan(array: Any, only_like: bool, shape: Any, dtype: Any, bell: bool) -> Plan:
+    if only_like and getattr(array, "requires_grad", False):
+        array = array.detach()
+    model = operand(array, "like" if only_like else "out")
     element = model.element if dtype is None else element_of(dtype)
     if element not in FLOATS:
         raise TypeError(f"random numbers are float16, bfloat16, float32 or float64, not {dtype or model.dtype}")
-    sizes = model.shape if shape is None else shape if isinstance(shape, tuple) else (shape,)
+    sizes = model.shape if shape is None else shape if isinstance(shape, tuple | list) else (shape,)
     if not all(is_integer(size) and size >= 0 for size in sizes):
         raise ValueError(f"'shape' must be made of integers from 0 up, not {shape!r}")
     result = model.like(tuple(map(int, sizes)), element)

@@ -5,13 +5,12 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, i32, i64
-from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, NUMBERS, wide
 from cube_kernels.lines import Lines, lines_along, lines_in_groups
 from cube_kernels.operands import Axes, Operand, operand, runs_of, viewing
 from cube_kernels.options import checked_axis, checked_flag, is_integer
-from cube_kernels.plans import Plan, kept, plan
+from cube_kernels.plans import Plan, plan
 from cube_kernels.sizes import Shape
 from cube_kernels.teams import Team
 
@@ -130,17 +129,17 @@ def _finding(x: Operand, axes: Axes, result: Operand, highest: bool) -> Plan:
 def _axes(shape: Shape, axis: Axis) -> list[int]:
     if not shape and is_integer(axis) and axis in (0, -1):  # which NumPy and PyTorch both allow
         return []
-    given = range(len(shape)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    given = range(len(shape)) if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
     axes = sorted(checked_axis(each, len(shape)) for each in given)
     if len(set(axes)) < len(axes):
         raise ValueError(f"'axis' names an axis twice: {axis}")
     return axes
 
 
-@kept
-def _plan(described: Description, axis: Axis, keepdims: bool, name: str) -> Plan:
-    x = operand(described, "x", FLOATS if name == "mean" else NUMBERS)
-    if name not in _COMBINERS and isinstance(axis, tuple):
+@cube.cache_by_layout
+def _plan(array: Any, axis: Axis, keepdims: bool, name: str) -> Plan:
+    x = operand(array, "x", FLOATS if name == "mean" else NUMBERS)
+    if name not in _COMBINERS and isinstance(axis, tuple | list):
         raise TypeError(f"'axis' of {name} must be an integer or None, not {axis!r}")
     axes, combine = _axes(x.shape, axis), _COMBINERS.get(name)
     length, keepdims = math.prod(x.shape[each] for each in axes), checked_flag(keepdims, "keepdims")
@@ -155,29 +154,29 @@ def _plan(described: Description, axis: Axis, keepdims: bool, name: str) -> Plan
 
 def sum(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The sum along some axes, or all. Integers give int64."""
-    return _plan(describe(x), axis, keepdims, "sum")(out, x)
+    return _plan(x, axis, keepdims, "sum")(out, x)
 
 
 def mean(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The mean along some axes, or all. That of no elements is NaN."""
-    return _plan(describe(x), axis, keepdims, "mean")(out, x)
+    return _plan(x, axis, keepdims, "mean")(out, x)
 
 
 def max(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The greatest element along some axes, or all; NaN if there is one."""
-    return _plan(describe(x), axis, keepdims, "max")(out, x)
+    return _plan(x, axis, keepdims, "max")(out, x)
 
 
 def min(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The least element along some axes, or all; NaN if there is one."""
-    return _plan(describe(x), axis, keepdims, "min")(out, x)
+    return _plan(x, axis, keepdims, "min")(out, x)
 
 
 def argmax(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The place of the first greatest element, or first NaN, along an axis or in the flattened array."""
-    return _plan(describe(x), axis, keepdims, "argmax")(out, x)
+    return _plan(x, axis, keepdims, "argmax")(out, x)
 
 
 def argmin(x: Any, axis: Axis = None, *, keepdims: bool = False, out: Any = None) -> Any:
     """The place of the first least element, or first NaN, along an axis or in the flattened array."""
-    return _plan(describe(x), axis, keepdims, "argmin")(out, x)
+    return _plan(x, axis, keepdims, "argmin")(out, x)

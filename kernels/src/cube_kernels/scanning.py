@@ -4,12 +4,11 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, f32, i64
-from cube_kernels.arrays import Description, describe
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, NUMBERS, wide
 from cube_kernels.lines import Lines, axis_or_flat, line_for_line
 from cube_kernels.operands import Operand, operand, viewing
-from cube_kernels.plans import Plan, kept
+from cube_kernels.plans import Plan
 from cube_kernels.reductions import part_totals
 from cube_kernels.teams import Team
 
@@ -49,9 +48,9 @@ def _launcher(x: Operand, lines: Lines) -> tuple[Any, ...]:
     return (lambda array, out: launch(array, out, scan_totals(None, find_totals(None, array)), lines.team),)
 
 
-@kept
-def _plan(described: Description, axis: int | None) -> Plan:
-    x = operand(described, "x", NUMBERS)
+@cube.cache_by_layout
+def _plan(array: Any, axis: int | None) -> Plan:
+    x = operand(array, "x", NUMBERS)
     shape, along = axis_or_flat(x, axis)
     result = x.like(shape, x.element if x.element in FLOATS else i64)
     return line_for_line(x, along, [], result, _launcher, in_parts=True)
@@ -59,4 +58,4 @@ def _plan(described: Description, axis: int | None) -> Plan:
 
 def cumsum(x: Any, axis: int | None = None, *, out: Any = None) -> Any:
     """The running sums along an axis, or of the flattened array. Integers give int64."""
-    return _plan(describe(x), axis)(out, x)
+    return _plan(x, axis)(out, x)

@@ -10,12 +10,11 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
-from cube_kernels.arrays import Description, describe
 from cube_kernels.elements import FLOATS, NUMBERS
 from cube_kernels.lines import Lines, axis_or_flat, line_for_line
 from cube_kernels.operands import Operand, operand
 from cube_kernels.options import checked_flag
-from cube_kernels.plans import Plan, Step, kept
+from cube_kernels.plans import Plan, Step
 from cube_kernels.sizes import ceil_div, power_of_two
 from cube_kernels.teams import Team
 
@@ -233,13 +232,13 @@ def _launcher(descending: bool, x: Operand, lines: Lines) -> tuple[Any, ...]:
     return sort_tiles[lines.lines, units], None, *sizes, descending, team
 
 
-@kept
-def _plan(described: Description, axis: int | None, descending: bool) -> Plan:
-    x = operand(described, "x", NUMBERS)
+@cube.cache_by_layout
+def _plan(array: Any, axis: int | None, descending: bool) -> Plan:
+    x = operand(array, "x", NUMBERS)
     shape, along = axis_or_flat(x, axis)
     return line_for_line(x, along, [], x.like(shape), partial(_launcher, checked_flag(descending, "descending")))
 
 
 def sort(x: Any, axis: int | None = -1, *, descending: bool = False, out: Any = None) -> Any:
     """The elements in order along an axis, or of the flattened array. NaN counts as the greatest."""
-    return _plan(describe(x), axis, descending)(out, x)
+    return _plan(x, axis, descending)(out, x)

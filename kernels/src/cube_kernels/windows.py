@@ -23,7 +23,7 @@ class Window(NamedTuple):
 
 
 def _pair(name: str, value: Any, least: int) -> Pair:
-    items = value if isinstance(value, tuple) else (value,)
+    items = value if isinstance(value, tuple | list) else (value,)
     if len(items) not in (1, 2) or not all(is_integer(item) and item >= least for item in items):
         raise ValueError(f"'{name}' must be an integer from {least} up, or two of them, not {value!r}")
     return int(items[0]), int(items[-1])

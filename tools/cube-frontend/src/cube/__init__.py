@@ -6,7 +6,7 @@ from typing import Any as _Any
 from cube import fast
 from cube import intrinsics as _declare
 from cube.intrinsics import atomic_cas, atomic_load, bitcast, clamp, comptime, local, select, shared, unroll
-from cube.kernels import Func, Kernel, device, func, kernel, synchronize, target_of
+from cube.kernels import Func, Kernel, cache_by_layout, device, func, kernel, synchronize, target_of
 from cube.sealing import seal
 from cube.tuning import autotune
 from cube.types import (
@@ -179,4 +179,5 @@ __all__ = [
     "plane_all", "plane_any", "plane_ballot", "plane_broadcast", "plane_shuffle", "plane_shuffle_xor",
     "plane_shuffle_up", "plane_shuffle_down", "atomic_add", "atomic_sub", "atomic_min", "atomic_max", "atomic_and",
     "atomic_or", "atomic_xor", "atomic_exchange", "atomic_store", "target_of", "autotune", "seal", "current_device",
+    "cache_by_layout",
 ]  # fmt: skip

@@ -214,6 +214,24 @@ def target_of(array: Any) -> str:
     return target
 
 
+def cache_by_layout(function: Callable[..., R]) -> Callable[..., R]:
+    """Keeps results like `functools.lru_cache`, but an array counts by its layout, not its contents. No keywords.
+
+    A layout is the class, element type, shape, strides and device, and whether autograd follows the array.
+    """
+
+    def clear() -> None:
+        _launcher_class().cache_by_layout(function, cached)
+
+    def first_call(*arguments: Any) -> R:  # until then no launcher need be installed
+        clear()
+        return cached(*arguments)
+
+    cached = functools.partial(first_call)
+    vars(cached)["cache_clear"] = clear
+    return functools.update_wrapper(cached, function)
+
+
 def synchronize() -> None:
     """Waits for every queued launch, and raises the first fault among them."""
     _launcher_class().synchronize()

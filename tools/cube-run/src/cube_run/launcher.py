@@ -67,6 +67,13 @@ class Launcher:
             raise TypeError(f"cube.target_of takes an array, not a {type(array).__name__}")
         return _target(view.place.device if view.place else current_device(), {"array": view})
 
+    @staticmethod
+    def cache_by_layout(function: Callable[..., Any], front: partial[Any]) -> None:
+        """Makes `front` lead to a new cache of the function's results."""
+        from cube_run.warm.by_layout import LayoutCache
+
+        LayoutCache(function, front)
+
     def _launch(self, read_grid: Callable[[Any], Grid], key: Any, /, *args: Any, **kwargs: Any) -> None:
         """The Python path."""
         grid, chosen, call = read_grid(key), settings.current(), Call(self.program, args, kwargs)

@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ def current() -> Settings:
     return Settings(current_device(), count, schedule or "auto", optimiser)
 
 
-def guards() -> tuple[Guard, ...]:
+def guards(variables: Iterable[str] = VARIABLES) -> tuple[Guard, ...]:
     """Guards that hold until a setting changes; none if `os.environ` is not the usual object."""
     # `os.environ[name]` is Python code that takes half a microsecond, so they read the dict behind it.
     environ: Any = os.environ
@@ -45,7 +46,7 @@ def guards() -> tuple[Guard, ...]:
     device = chosen_device.get()
     found = [Guard("call", chosen_device.get, None, device, partial(operator.eq, device))]
     found.append(Guard("item", vars(os), "environ", environ, lambda other: False))
-    for key in map(environ.encodekey, VARIABLES):
+    for key in map(environ.encodekey, variables):
         value = environ._data.get(key, MISSING)
         found.append(Guard("item", environ._data, key, value, partial(operator.eq, value)))
     return tuple(found)

@@ -15,10 +15,12 @@ _MOST_PLANS = 64
 class Route:
     """`call(grid, *args, **kwargs)` is the Python path until there is a plan, and the dispatcher from then on."""
 
-    def __init__(self, python_path: Callable[..., None]) -> None:
+    def __init__(self, python_path: Callable[..., Any], front: partial[Any] | None = None) -> None:
+        """`front` is made to lead wherever `call` does."""
         self._state: list[Any] = [(), python_path]  # the dispatcher reads it
-        self._forward: Any = partial(python_path)
-        self.call: Callable[..., None] = self._forward
+        self._front: Any = front or partial(python_path)
+        self._lead_to(python_path)
+        self.call: Callable[..., Any] = self._front
 
     def add(self, plan: Plan) -> None:
         from cube_run.warm.native import dispatcher
@@ -26,6 +28,8 @@ class Route:
         with host.COMPILING:
             if not self._state[0] and (native := dispatcher()):
                 self.call = native.function(self._state)
-                # A `launch = k[1, 256]` that was kept from before becomes warm too.
-                self._forward.__setstate__((self.call, (), {}, None))
+                self._lead_to(self.call)  # a `launch = k[1, 256]` that was kept from before becomes warm too
             self._state[0] = (plan, *self._state[0])[:_MOST_PLANS]
+
+    def _lead_to(self, function: Callable[..., Any]) -> None:
+        self._front.__setstate__((function, (), {}, vars(self._front)))

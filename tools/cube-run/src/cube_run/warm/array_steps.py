@@ -26,6 +26,39 @@ class _ExchangeApi(ctypes.Structure):
     _fields_ = (("major", c_uint32), ("minor", c_uint32), ("others", c_void_p * 4), ("export", c_void_p))
 
 
+def read_ndarray(steps: Steps, place: int, value: Any, written: bool = False) -> int:
+    """Checks the element type and the rank of the array at `place`, and gives the place of its %Array."""
+    fields, (address, _) = _NumPyArray.from_address(id(value)), value.__array_interface__["data"]
+    if (fields.data, fields.rank, fields.dtype) != (address, value.ndim, id(value.dtype)):
+        raise Unplannable
+    flags = (_WRITEABLE | _WARN_ON_WRITE, _WRITEABLE) if written else (0, 0)
+    # A record's fields can be renamed in place, so the plan keeps a dtype of its own.
+    dtype = value.dtype.newbyteorder("|") if value.dtype.names else value.dtype
+    steps.add("ndarray", place, array := steps.reserve(_ARRAY_WORDS), steps.keep(dtype), value.ndim, *flags)
+    return array
+
+
+def read_tensor(steps: Steps, place: int, value: Any, torch: Any) -> int:
+    """The same for a tensor, whose device it checks too."""
+    from cube_run.arrays.dlpack import Tensor, capsule_pointer
+
+    capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if type(capsule).__name__ != "PyCapsule":
+        raise Unplannable
+    api, tensor = _ExchangeApi.from_address(capsule_pointer(capsule, b"dlpack_exchange_api")), Tensor()
+    if api.major != 1 or not api.export:
+        raise Unplannable
+    try:
+        ctypes.PYFUNCTYPE(c_int, py_object, c_void_p)(api.export)(value, ctypes.byref(tensor))
+    except Exception:
+        raise Unplannable from None
+    dtype = tensor.code | tensor.bits << 8 | tensor.lanes << 16
+    device = tensor.device_type | tensor.device_id << 32
+    array = steps.reserve(_ARRAY_WORDS)
+    steps.add("tensor", place, array, api.export, dtype, value.ndim, value.itemsize, device)
+    return array
+
+
 class ArraySteps:
     def __init__(self, steps: Steps, loaded: Plannable, buffers: int, info: int) -> None:
         self.steps, self.loaded, self.buffers, self.info = steps, loaded, buffers, info
@@ -35,15 +68,18 @@ class ArraySteps:
         """Passes the array at `place` to the kernel, and gives the place of its %Array."""
         if view.is_empty or any(stride % view.element.size for stride in view.strides):
             raise Unplannable
-        array, written = self.steps.reserve(_ARRAY_WORDS), name in self.loaded.binder.written
-        numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+        written = name in self.loaded.binder.written
+        steps, numpy, torch = self.steps, sys.modules.get("numpy"), sys.modules.get("torch")
         if numpy and isinstance(value, numpy.ndarray):
-            self._ndarray(view, place, value, array, written)
+            array = read_ndarray(steps, place, value, written)
         elif torch and type(value) in (torch.Tensor, torch.nn.Parameter):
-            self._tensor(view, place, value, array, torch)
+            for bit in (torch.Tensor.is_neg, torch.Tensor.is_conj)[: 1 + value.is_complex()]:
+                steps.add("answers", place, 0, steps.keep(bit), steps.keep(False))
+            array = read_tensor(steps, place, value, torch)
+            steps.add("has_storage", place, array, steps.keep(torch.Tensor.storage_offset), view.element.size)
             self._written_tensors += [place] * written
         else:
-            self._other(view, place, value, array)
+            self._other(view, place, value, array := steps.reserve(_ARRAY_WORDS))
         self._layout(name, view, array)
         return array
 
@@ -55,36 +91,6 @@ class ArraySteps:
             except (AttributeError, TypeError):
                 raise Unplannable from None
             self.steps.add("tell", place, 0, self.steps.keep(increment))
-
-    def _ndarray(self, view: View, place: int, value: Any, array: int, written: bool) -> None:
-        fields = _NumPyArray.from_address(id(value))
-        if (fields.data, fields.rank, fields.dtype) != (view.address, len(view.shape), id(value.dtype)):
-            raise Unplannable
-        flags = (_WRITEABLE | _WARN_ON_WRITE, _WRITEABLE) if written else (0, 0)
-        # A record's fields can be renamed in place, so the plan keeps a dtype of its own.
-        dtype = value.dtype.newbyteorder("=") if value.dtype.names else value.dtype
-        self.steps.add("ndarray", place, array, self.steps.keep(dtype), len(view.shape), *flags)
-
-    def _tensor(self, view: View, place: int, value: Any, array: int, torch: Any) -> None:
-        from cube_run.arrays.dlpack import Tensor, capsule_pointer
-
-        capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        if type(capsule).__name__ != "PyCapsule":
-            raise Unplannable
-        api, tensor = _ExchangeApi.from_address(capsule_pointer(capsule, b"dlpack_exchange_api")), Tensor()
-        if api.major != 1 or not api.export:
-            raise Unplannable
-        try:
-            ctypes.PYFUNCTYPE(c_int, py_object, c_void_p)(api.export)(value, ctypes.byref(tensor))
-        except Exception:
-            raise Unplannable from None
-        keep = self.steps.keep
-        for bit in (torch.Tensor.is_neg, torch.Tensor.is_conj)[: 1 + value.is_complex()]:
-            self.steps.add("answers", place, 0, keep(bit), keep(False))
-        dtype = tensor.code | tensor.bits << 8 | tensor.lanes << 16
-        device = tensor.device_type | tensor.device_id << 32
-        self.steps.add("tensor", place, array, api.export, dtype, len(view.shape), view.element.size, device)
-        self.steps.add("has_storage", place, array, keep(torch.Tensor.storage_offset), view.element.size)
 
     def _other(self, view: View, place: int, value: Any, array: int) -> None:
         raise Unplannable

@@ -89,6 +89,35 @@ define internal void @fill_array(ptr %array, ptr %data, ptr %shape, ptr %strides
   ret void
 }
 
+; Whether an %Array of `rank` axes has exactly the shape, and then the strides, that `expected` holds.
+define i1 @laid_out(ptr %frame, ptr %array, ptr %target, ptr %expected, i64 %rank) {
+entry:
+  %fields = load %Array, ptr %array
+  %shape = extractvalue %Array %fields, 1
+  %strides = extractvalue %Array %fields, 2
+  br label %next
+next:
+  %axis = phi i64 [ 0, %entry ], [ %axis.next, %compare ]
+  %ended = icmp eq i64 %axis, %rank
+  br i1 %ended, label %leave, label %compare
+compare:
+  %extent.at = getelementptr i64, ptr %shape, i64 %axis
+  %extent = load i64, ptr %extent.at
+  %stride.at = getelementptr i64, ptr %strides, i64 %axis
+  %stride = load i64, ptr %stride.at
+  %old.extent.at = getelementptr i64, ptr %expected, i64 %axis
+  %old.extent = load i64, ptr %old.extent.at
+  %old.stride.at = getelementptr i64, ptr %old.extent.at, i64 %rank
+  %old.stride = load i64, ptr %old.stride.at
+  %same.extent = icmp eq i64 %extent, %old.extent
+  %same.stride = icmp eq i64 %stride, %old.stride
+  %same = and i1 %same.extent, %same.stride
+  %axis.next = add i64 %axis, 1
+  br i1 %same, label %next, label %leave
+leave:
+  ret i1 %ended
+}
+
 ; Writes the shape and then the strides, in elements of `size` bytes, as i32; finds the array's address range.
 define i1 @measure(ptr %frame, ptr %array, ptr %metadata, i64 %rank, i64 %size, i64 %address.mask, i64 %buffer.offset) {
 entry:

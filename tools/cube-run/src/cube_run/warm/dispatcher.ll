@@ -3,6 +3,7 @@
 ; It runs plans. A plan is a list of steps which check that a call is like one that the Python path has already
 ; launched, copy its arguments into a frame, and call the kernel. Any step may say no. The next plan is then
 ; tried, and after the last the Python path, which alone explains errors. plan.py writes the plans.
+; Those of by_layout.py call no kernel, and give an object instead.
 ;
 ; Every step is `i1 step(ptr frame, ptr source, ptr target, up to six words)`. Source and target point into the frame.
 
@@ -13,7 +14,8 @@
   i64,         ; nonzero once the kernel has been called
   i64,         ; the number of positional arguments
   ptr,         ; the tuple of keywords, or null
-  [1020 x ptr] ; the arguments, the grid first; then whatever the plan puts there
+  ptr,         ; what the call gives: None, unless a step sets it
+  [1019 x ptr] ; the arguments, the grid first; then whatever the plan puts there
 }
 
 %Array = type { ptr, ptr, ptr, i64, i64, i64 }  ; element zero, shape, strides, bytes in a stride of 1, low, high
@@ -32,6 +34,8 @@ entry:
   store i64 %positional, ptr %positional.at
   %keywords.at = getelementptr %Frame, ptr %frame, i32 0, i32 3
   store ptr %keywords, ptr %keywords.at
+  %outcome.at = getelementptr %Frame, ptr %frame, i32 0, i32 4
+  store ptr @_Py_NoneStruct, ptr %outcome.at
   ; Another thread may replace the plans while this one runs, and they own the kernel's code.
   %plans = call ptr @PyList_GetItem(ptr %state, i64 0)
   call void @Py_IncRef(ptr %plans)
@@ -44,10 +48,10 @@ count:
   br label %counted
 counted:
   %given = phi i64 [ %positional, %entry ], [ %with.named, %count ]
-  %fits = icmp ule i64 %given, 1020
+  %fits = icmp ule i64 %given, 1019
   br i1 %fits, label %copy, label %python
 copy:
-  %slots = getelementptr %Frame, ptr %frame, i32 0, i32 4
+  %slots = getelementptr %Frame, ptr %frame, i32 0, i32 5
   %bytes = shl i64 %given, 3
   call ptr @memcpy(ptr %slots, ptr %arguments, i64 %bytes)
   br label %next
@@ -70,14 +74,15 @@ forgive:
   %forgiven = call i1 @forgive_error()
   br i1 %forgiven, label %next, label %leave
 launched:
-  call void @Py_IncRef(ptr @_Py_NoneStruct)
+  %outcome = load ptr, ptr %outcome.at
+  call void @Py_IncRef(ptr %outcome)
   br label %leave
 python:
   %path = call ptr @PyList_GetItem(ptr %state, i64 1)
   %answer = call ptr @PyObject_Vectorcall(ptr %path, ptr %arguments, i64 %positional, ptr %keywords)
   br label %leave
 leave:
-  %result = phi ptr [ @_Py_NoneStruct, %launched ], [ %answer, %python ], [ null, %refused ], [ null, %forgive ]
+  %result = phi ptr [ %outcome, %launched ], [ %answer, %python ], [ null, %refused ], [ null, %forgive ]
   %fetched = load ptr, ptr %frame
   call void @Py_DecRef(ptr %fetched)
   call void @Py_DecRef(ptr %plans)

@@ -6,7 +6,6 @@ A plan must agree only to calls that the Python path would accept and send to th
 import ctypes
 import itertools
 import math
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
@@ -16,14 +15,12 @@ from cube_ir import limits
 from cube_ir.ir import Triple
 from cube_ir.signature import (
     EXTENT_PARAMETERS,
-    MISSING,
     Argument,
     ArrayArgument,
     ConstArgument,
     GroupArgument,
     Guard,
     Program,
-    fingerprint,
 )
 from cube_ir.types import F32, F64, SCALARS, U64, Scalar
 from cube_lower.abi import FAULT_FIELDS
@@ -35,10 +32,9 @@ from cube_run.settings import Settings
 from cube_run.warm import Plan
 from cube_run.warm.array_steps import ArraySteps
 from cube_run.warm.native import Dispatcher, dispatcher
-from cube_run.warm.steps import ARGUMENTS, KEYWORDS, POSITIONAL_COUNT, WORD, Plannable, Steps, Unplannable
+from cube_run.warm.steps import ARGUMENTS, WORD, Plannable, Steps, Unplannable
 
 _BOUND = limits.ADDRESS_BOUND[32]
-_MOST_ITEMS = 8  # of a constant tuple that is compared item by item
 _Loaded = TypeVar("_Loaded", bound=Plannable)
 
 
@@ -84,7 +80,7 @@ class Planner(ABC, Generic[_Loaded]):
             self._argument(name, argument, self.call.given[name], places[name])
         # Guards may run any Python, so they come before the steps that read addresses.
         for guard in guards:
-            self._guard(guard)
+            self.steps.guard(guard)
         self._arrays()
         self._launch(chosen)
         return self.steps.finish()
@@ -94,28 +90,18 @@ class Planner(ABC, Generic[_Loaded]):
         steps, parameters = self.steps, program.parameters.parameters
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters.values()):
             raise Unplannable
-        steps.add("word_is", POSITIONAL_COUNT, 0, 1 + len(self.call.args))
-        keywords = tuple(self.call.kwargs)
-        if keywords:
-            steps.add("is_same", KEYWORDS, 0, steps.keep(keywords), steps.keep(partial(operator.eq, keywords)))
-        else:
-            steps.add("word_is", KEYWORDS, 0, 0)
-        given = [*parameters][: len(self.call.args)] + [*keywords]
+        steps.call_shape(1 + len(self.call.args), tuple(self.call.kwargs))
+        given = [*parameters][: len(self.call.args)] + [*self.call.kwargs]
         places = {name: ARGUMENTS + place * WORD for place, name in enumerate(given, 1)}
         for name in parameters.keys() - places.keys():
             places[name] = steps.reserve()
             steps.add("set_word", 0, places[name], steps.keep(parameters[name].default))
         return places
 
-    def _unpack(self, place: int, count: int) -> list[int]:
-        items = self.steps.reserve(count)
-        self.steps.add("unpack", place, items, count)
-        return [items + index * WORD for index in range(count)]
-
     def _axes(self, value: Any, place: int) -> list[int]:
         if isinstance(value, list):
             raise Unplannable
-        return self._unpack(place, len(value)) if isinstance(value, tuple) else [place]
+        return self.steps.unpack(place, len(value)) if isinstance(value, tuple) else [place]
 
     def _counts(self, value: Any, place: int, target: int) -> None:
         """Reads an integer or a tuple of them into three words."""
@@ -126,7 +112,7 @@ class Planner(ABC, Generic[_Loaded]):
                 self.steps.add("integer", source, target + axis * WORD, 1, _BOUND - 1, WORD)
 
     def _grid(self, key: Any, cube_dim: Triple) -> None:
-        cubes, units = self._unpack(ARGUMENTS, 2)
+        cubes, units = self.steps.unpack(ARGUMENTS, 2)
         self._counts(key[0], cubes, self.cubes)
         for source, size in zip(self._axes(key[1], units), cube_dim, strict=False):
             self.steps.add("integer", source, self.steps.reserve(), size, size, WORD)
@@ -146,7 +132,7 @@ class Planner(ABC, Generic[_Loaded]):
     def _argument(self, name: str, argument: Argument, value: Any, place: int) -> None:
         self.steps.add("has_type", place, 0, self.steps.keep(type(value)))
         if isinstance(argument, ConstArgument):
-            self._constant(value, place)
+            self.steps.constant(value, place)
         elif isinstance(argument, ArrayArgument):
             self.arrays[name] = place, value
         elif isinstance(argument, GroupArgument):
@@ -157,26 +143,13 @@ class Planner(ABC, Generic[_Loaded]):
         else:
             self._number(name, value, place)
 
-    def _constant(self, value: Any, place: int) -> None:
-        """Calls with other constants pass here on the way to their own plan, so the usual kinds need no Python."""
-        if isinstance(value, tuple) and 0 < len(value) <= _MOST_ITEMS:
-            for item, at in zip(value, self._unpack(place, len(value)), strict=True):
-                self.steps.add("has_type", at, 0, self.steps.keep(type(item)))
-                self._constant(item, at)
-            return
-        key = fingerprint(value)
-        plain = key[1] is value or (type(value) is float and value == value != 0)  # then `==` decides
-        same = partial(operator.eq, value) if plain else lambda other: fingerprint(other) == key
-        known = MISSING if _can_change(value) else value  # or else being the same object shows nothing
-        self.steps.add("is_same", place, 0, self.steps.keep(known), self.steps.keep(same))
-
     def _group(self, name: str, group: GroupArgument, value: Any, place: int) -> None:
         members = members_of(value)
         if not members:
-            self._constant(value, place)
+            self.steps.constant(value, place)
             return
         if isinstance(value, tuple):
-            places = self._unpack(place, len(members))
+            places = self.steps.unpack(place, len(members))
         else:
             places = [self.steps.fetch(place, member) for member, _ in members]
         for (member, argument), (_, item), at in zip(group.members, members, places, strict=True):
@@ -194,15 +167,6 @@ class Planner(ABC, Generic[_Loaded]):
             self.steps.add("unsigned64", place, target)
         else:
             self.steps.add("integer", place, target, type.lowest, type.highest, type.size)
-
-    def _guard(self, guard: Guard) -> None:
-        keep = self.steps.keep
-        read = {"item": "PyObject_GetItem", "attribute": "PyObject_GetAttr", "call": "PyObject_CallNoArgs"}[guard.kind]
-        if guard.kind == "item" and type(guard.holder) is dict:
-            read = "read_dict"
-        expected = (0, 0) if guard.value is MISSING else (keep(guard.value), keep(guard.same))
-        reader = self.steps.dispatcher.address(read)
-        self.steps.add("guard", 0, 0, reader, keep(guard.holder), keep(guard.key), *expected)
 
     def _arrays(self) -> None:
         written, views = self.loaded.binder.written, self.call.views
@@ -247,15 +211,6 @@ def _converter(name: str, type: Scalar) -> Callable[[Any], int]:
     """From a number to its bits, as the Python path rounds it. That is slow, so recent answers are kept."""
     recent = lru_cache(64)(lambda number, sign: check_number(name, type, number).bits)
     return lambda number: recent(number, math.copysign(1, number))  # -0.0 equals 0.0
-
-
-def _can_change(value: Any) -> bool:
-    """Whether this object could come to have another fingerprint."""
-    if isinstance(value, tuple | frozenset):
-        return any(map(_can_change, value))
-    if hasattr(type(value), "__dataclass_fields__"):
-        return not value.__dataclass_params__.frozen or any(_can_change(item) for _, item in members_of(value) or ())
-    return type(value).__hash__ is None or isinstance(value, list | set | dict)
 
 
 def _fail(loaded: cpu.CpuKernel, status: int, cubes: int, fault: int) -> None:
