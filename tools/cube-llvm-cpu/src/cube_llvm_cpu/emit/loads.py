@@ -12,15 +12,17 @@ from cube_llvm_cpu.emit.packed import is_packed, load_packed
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permutes_quickly
 from cube_llvm_cpu.emit.pieces import Piece, try_pieces
 from cube_llvm_cpu.emit.transpose import load_runs, split_runs, suits_runs
+from cube_llvm_cpu.passes.linear import Linear
 from cube_llvm_cpu.passes.neighbours import Group
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
+from cube_lower.patterns import operands_of
 
 
 def emit_load(gang: Gang, instruction: Instruction) -> Register:
     access, group = Access(gang, instruction), gang.neighbours.get(instruction)
     if group and instruction is next(iter(group)) and suits_runs(access, group.values()):
-        if access.shape.kind is not Kind.VARYING or not _may_be_window(access):
+        if access.shape.kind is not Kind.VARYING or not _may_be_window(access) or _moves_by_strides(access):
             _load_group(access, group)
     loaded = gang.values.get(instruction.result) or _load(access)
     loaded = gang.code.convert("bitcast", loaded, access.element)  # a group is read as its first member's type
@@ -145,6 +147,12 @@ def _load_if_within(access: Access) -> Register:
 
 def _may_be_window(access: Access) -> bool:
     return permutes_quickly(access.gang, access.size) and access.index not in access.gang.from_memory
+
+
+def _moves_by_strides(access: Access) -> bool:
+    """Whether the lanes differ only on an array's outer axes, as pixels with many channels do, and so lie far apart."""
+    terms = Linear().of(access.index).terms
+    return all(access.gang.is_uniform(term) or operands_of(term, "mul") for term in terms)
 
 
 def _load_window(access: Access, indices: Register) -> Register:
