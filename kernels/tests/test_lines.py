@@ -40,6 +40,14 @@ def test_extremes_take_the_first_of_equals_and_any_nan(draw, shape, axis):
         np.testing.assert_array_equal(ck.argmin(x, axis), x.argmin(axis), strict=True)
 
 
+@pytest.mark.parametrize("shape", [(2, 33_001, 3), (3, 17, 7), (2, 20, 0)])
+def test_a_few_lines_that_alternate(draw, close, shape):
+    x = draw(shape).round() + np.arange(shape[-1], dtype=np.float32)
+    close(ck.mean(x.T, 1), x.T.mean(1, np.float64), x, 2)
+    x[1, -2:, 1::2] = np.nan
+    np.testing.assert_array_equal(ck.argmax(x, 1), x.argmax(1), strict=True)
+
+
 def test_lines_that_keep_pace(draw, close):
     x = draw((303, 1024))[:, :600]
     close(ck.sum(x, 0), x.sum(0, np.float64), x, 2)

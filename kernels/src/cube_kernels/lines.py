@@ -34,7 +34,11 @@ class Lines(NamedTuple):
 
     @property
     def parts(self) -> int:
-        return int(ceil_div(self.length, self.team.span)) if self.team.span else 1
+        return int(ceil_div(self.length * (self.team.woven or 1), self.team.span)) if self.team.span else 1
+
+    def input(self, x: Operand) -> Operand:
+        """`of`, for the array that a team may read as woven."""
+        return x.grouped([*self.outer, [*self.along, *self.inner]]) if self.team.woven else self.of(x)
 
     def of(self, array: Operand) -> Operand:
         """An array with these lines, as the kernel takes it."""
@@ -76,6 +80,15 @@ def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in
     if in_parts and length > span:
         team, cubes = team._replace(span=span), cubes * ceil_div(length, span)
     return Lines(groups, along, inner, outer * beside, length, (cubes, units), team)
+
+
+def woven(x: Operand, lines: Lines) -> Lines:
+    """For a reduction: a few lines that alternate in memory, as the columns of (n, 3) do, are best read as one."""
+    if not (lines.lines and lines.team.together and lines.inner and x.merges(lines.along[-1], lines.inner[0])):
+        return lines
+    beside = math.prod(x.shape[axis] for axis in lines.inner)
+    team = Team(True, False, span=lines.team.span * beside, woven=beside)
+    return lines._replace(grid=(lines.grid[0] // beside, math.lcm(32, beside)), team=team)
 
 
 def _outruns_cache(x: Operand, along: Axes) -> bool:

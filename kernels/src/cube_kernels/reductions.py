@@ -7,7 +7,7 @@ import cube
 from cube import Const, Tensor, f32, i32, i64
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, NUMBERS, wide
-from cube_kernels.lines import Lines, lines_along, lines_in_groups
+from cube_kernels.lines import Lines, lines_along, lines_in_groups, woven
 from cube_kernels.operands import Axes, Operand, operand, runs_of, viewing
 from cube_kernels.options import checked_axis, checked_flag, is_integer
 from cube_kernels.plans import Plan, plan
@@ -19,12 +19,15 @@ Axis = int | tuple[int, ...] | list[int] | None
 _COMBINERS = {"sum": add, "mean": add, "max": cube.maximum, "min": cube.minimum}
 
 
+@cube.func
 def _start(element: Any, combine: Any) -> Any:
-    """The value that changes nothing when it is combined with another."""
+    """The value that changes nothing when it is combined with another, in the type to combine in."""
+    is_float = element in FLOATS
+    kind = cube.comptime(wide(element)) if is_float or combine is add or element is i64 else i32
     if combine is add:
-        return 0
-    bound = math.inf if element in FLOATS else 2 ** (8 * element.itemsize - 1) - 1
-    return bound if combine is cube.minimum else -bound - (element not in FLOATS)
+        return kind(0)
+    bound = math.inf if is_float else 2 ** (8 * element.itemsize - 1) - 1
+    return kind(bound if combine is cube.minimum else -bound if is_float else -bound - 1)
 
 
 @cube.func
@@ -40,8 +43,7 @@ def reduce_lines(x: Tensor, out: Tensor, count: Any, combine: Const[Any], team: 
         return
     line = team.line(x, outer, inner)
     start, stop = team.extent(line, part)
-    total = cube.comptime(wide(x.dtype))(cube.comptime(_start(x.dtype, combine)))
-    total = team.reduce(_take_in, combine, total, start, stop, line, combine)
+    total = team.reduce(_take_in, combine, _start(x.dtype, combine), start, stop, line, combine)
     team.put(out, outer, inner, part, total if count is None else total / count)
 
 
@@ -78,12 +80,12 @@ def find_in_lines(x: Tensor, out: Tensor, candidates: Any, highest: Const[bool],
     picks = None if candidates is None else team.line(candidates, outer, inner)
     start, stop = team.extent(line if picks is None else picks, part)
     further = cube.maximum if highest else cube.minimum
-    best = cube.comptime(wide(x.dtype))(cube.comptime(_start(x.dtype, further))), i32(team.rank)
+    best = _start(x.dtype, further), i32(team.rank)
     first = _first_highest if highest else _first_lowest
     value, at = team.own_share(_consider, first, best, start, stop, line, picks, start, highest)
     extreme = team.combined(value, further)
     found = start + team.combined(cube.select(_beats(extreme, value, highest), 2**31 - 1, at), cube.minimum)
-    team.put(out, outer, inner, part, found if picks is None else picks[found])
+    team.put(out, outer, inner, part, found // (team.woven or 1) if picks is None else picks[found])
 
 
 def _parts_in(lines: Lines, each_part: Operand) -> Operand:
@@ -100,30 +102,30 @@ def _reducing(x: Operand, axes: Axes, result: Operand, combine: Any, count: int 
     """Reduces the longest run of `axes` that one stride describes, and then whatever is left."""
     runs = runs_of([axis for axis in x.outermost_first() if axis in axes], x.merges)
     longest = sorted(runs or [[]], key=lambda run: math.prod(x.shape[axis] for axis in run))[-1]
-    lines = lines_along(x, longest, in_parts=True)
+    lines = woven(x, lines_along(x, longest, in_parts=True))
     if len(runs) < 2 and lines.parts == 1:
         result = lines.results_in(result, axes if len(result.shape) < len(x.shape) else [])
-        return plan(reduce_lines[lines.grid], [lines.of(x)], result, count, combine, lines.team)
+        return plan(reduce_lines[lines.grid], [lines.input(x)], result, count, combine, lines.team)
     totals, find_totals = part_totals(x, lines, combine)
     finish = _reducing(totals, axes, result, combine, count)
-    first = viewing(find_totals, None, lines.of(x))
+    first = viewing(find_totals, None, lines.input(x))
     return lambda out, array: finish(out, first(None, array))
 
 
 def _finding(x: Operand, axes: Axes, result: Operand, highest: bool) -> Plan:
-    lines = lines_along(x, axes, in_parts=True)
+    lines = woven(x, lines_along(x, axes, in_parts=True))
     result = lines.results_in(result, axes if len(result.shape) < len(x.shape) else [])
     if lines.parts == 1:
-        return plan(find_in_lines[lines.grid], [lines.of(x)], result, None, highest, lines.team)
+        return plan(find_in_lines[lines.grid], [lines.input(x)], result, None, highest, lines.team)
     places = lines.each_part(x, i64)
-    find_candidates = plan(find_in_lines[lines.grid], [None], lines.of(places), None, highest, lines.team)
+    find_candidates = plan(find_in_lines[lines.grid], [lines.input(x)], lines.of(places), None, highest, lines.team)
     second = lines_in_groups(places, lines.outer, axes, lines.inner)
-    choose = viewing(find_in_lines[second.grid], None, None, second.of(places))
+    choose = viewing(find_in_lines[second.grid], lines.of(x), None, second.of(places))
 
     def step(array: Any, out: Any) -> None:
         choose(array, out, find_candidates(None, array), highest, second.team)
 
-    return plan(step, [lines.of(x)], result)
+    return plan(step, [x], result)
 
 
 def _axes(shape: Shape, axis: Axis) -> list[int]:

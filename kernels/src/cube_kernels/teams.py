@@ -24,6 +24,7 @@ class Team(NamedTuple):
     rounds: int = 0  # the steps in which the team covers a line, if they are few enough to unroll
     span: int = 0  # the length of a part, if lines are cut into parts that each have a team
     paced: bool = False  # units that each have a line wait for each other, so that a CPU reads memory in order
+    woven: int = 0  # so many lines alternate in memory, and the cube reads them as one. Each unit stays on one of them.
 
     @property
     def size(self) -> Any:
@@ -58,7 +59,10 @@ class Team(NamedTuple):
 
     def put(self, out: Any, outer: Any, inner: Any, part: Any, value: Any) -> Any:
         """Writes the result of a part. If lines are whole, `out` lacks their axis."""
-        if self.rank == 0:
+        if self.woven:
+            if self.rank < self.woven:
+                self._replace(woven=0, together=False, has_inner=True).put(out, outer, self.rank, part, value)
+        elif self.rank == 0:
             if self.span:
                 self.line(out, outer, inner)[part] = value
             else:
@@ -99,7 +103,17 @@ class Team(NamedTuple):
         return self.combined(self.own_share(step, combine, state, start, stop, *captures), combine)
 
     def combined(self, value: Any, combine: Any) -> Any:
-        return cube_reduce(value, combine) if self.together else value
+        if not self.woven:
+            return cube_reduce(value, combine) if self.together else value
+        values = cube.shared(value.dtype, self.size)
+        values[self.rank] = value
+        cube.sync_cube()
+        if self.rank < self.woven:
+            for other in cube.unroll(range(self.woven, self.size, self.woven)):
+                value = combine(value, values[other + self.rank])
+            values[self.rank] = value
+        cube.sync_cube()
+        return values[self.rank % self.woven]
 
     def own_share(self, step: Any, combine: Any, state: Any, start: Any, stop: Any, *captures: Any) -> Any:
         chains = _CHAINS // 2 if (state[0] if isinstance(state, tuple) else state).dtype.itemsize == 8 else _CHAINS
