@@ -32,7 +32,8 @@ def counted(kernel=count, length=1_000_000):
 
 def resident_megabytes():
     gc.collect()
-    return int(os.popen(f"ps -o rss= -p {os.getpid()}").read()) / 1024
+    with open("/proc/self/smaps_rollup") as file:  # exact, where the count that `ps` shows lags on each core
+        return int(file.read().partition("Anonymous:")[2].split()[0]) / 1024
 
 if __name__ == "__main__":
 """
@@ -145,6 +146,28 @@ def test_the_interpreter_exits_while_kernels_run(run):
     """) == ["3000000"]  # fmt: skip
 
 
+def test_the_exit_waits_for_a_compile_after_the_programs_own_handlers(run):
+    assert run("""
+        import atexit, functools
+
+        @functools.cache
+        def slowly():
+            begun.set()
+            time.sleep(0.3)
+            print("traced", flush=True)
+            return 1
+
+        @cube.kernel
+        def late(y: Array[i64]):
+            y[0] = cube.comptime(slowly())
+
+        leaving, begun = threading.Event(), threading.Event()
+        atexit.register(lambda: (leaving.set(), begun.wait()))
+        print(counted())
+        threading.Thread(target=lambda: leaving.wait() and counted(late, 1), daemon=True).start()
+    """) == ["3000000", "traced"]  # fmt: skip
+
+
 def test_a_fault_ends_counted_loops_that_only_wait_or_compute(run):
     assert (
         run("""
@@ -183,13 +206,18 @@ def test_ctrl_c_ends_a_long_loop_in_one_unit(run):
                 h = h * h + j
             y[0] = h
 
-        y = np.zeros(1, np.int64)
+        def interrupt(clock, start):
+            while time.clock_gettime(clock) < start + 0.1:  # so the loop has begun, however busy the machine
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        y, clock = np.zeros(1, np.int64), time.pthread_getcpuclockid(threading.get_ident())
         signal.signal(signal.SIGINT, signal.default_int_handler)
         for _ in range(5):
             churn[1, 1](y, 3)
         signal.signal(signal.SIGINT, signal.default_int_handler)  # as a notebook does before every cell
         try:
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Thread(target=interrupt, args=[clock, time.thread_time()]).start()
             churn[1, 1](y, 2**62)
         except KeyboardInterrupt:
             print("interrupted")
@@ -220,6 +248,8 @@ def test_ctrl_c_ends_an_endless_kernel_once_and_later_launches_work(run):
 
 def test_memory_is_flat_over_a_million_launches_and_dropped_kernels_are_unloaded(run):
     total, after_launches, after_kernels = run("""
+        import ctypes
+
         def churn(kernels):
             for _ in range(kernels):
                 @cube.kernel
@@ -229,6 +259,7 @@ def test_memory_is_flat_over_a_million_launches_and_dropped_kernels_are_unloaded
                 counted(fresh, 1)
             return resident_megabytes()
 
+        ctypes.CDLL(None).prctl(41, *map(ctypes.c_long, (1, 0, 0, 0)))  # PR_SET_THP_DISABLE: no steps of 2 MB
         counted()
         before, y = resident_megabytes(), np.zeros(8, np.int64)
         for _ in range(1_000_000):

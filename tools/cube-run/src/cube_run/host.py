@@ -1,5 +1,6 @@
 """This processor, and the linker that loads object code into this process."""
 
+import atexit
 import itertools
 import os
 import sys
@@ -15,6 +16,20 @@ from cube_ir.diagnostics import CubeError
 COMPILING = threading.RLock()
 if sys.platform != "win32":
     os.register_at_fork(before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release)
+
+
+class _ExitWaits:
+    """A daemon thread that is still in LLVM when the process destroys LLVM's globals would abort it.
+
+    `atexit` drops this only after all its handlers have run, so those may still wait for threads that compile.
+    """
+
+    def __del__(self) -> None:
+        if not threading.main_thread().is_alive():  # multiprocessing also clears the handlers, as a child starts
+            COMPILING.acquire()
+
+
+atexit.register(id, _ExitWaits())
 
 _library_numbers = itertools.count()
 _dropped: list[Any] = []
