@@ -201,10 +201,10 @@ def run_lock_step(mistake):
 
 @pytest.fixture(autouse=True)
 def on_sim():
-    threads = threading.active_count()
+    threads = {*threading.enumerate()}
     with cube.device("sim"):
         yield
-    assert threading.active_count() == threads
+    assert {*threading.enumerate()} <= threads
 
 
 @pytest.mark.parametrize(

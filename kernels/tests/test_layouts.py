@@ -71,7 +71,8 @@ def test_records_are_copied():
 def test_strided_arrays_are_not_copied(draw, name):
     function, memory = getattr(ck, name), draw((30, 50, 300))
     for x in memory.T, memory[:, :20]:
-        function(x, 1)  # compiles
+        for _ in range(3):  # the first calls compile, and import the warm path if no earlier test has
+            function(x, 1)
         tracemalloc.start()
         result = function(x, 1)
         _, peak = tracemalloc.get_traced_memory()

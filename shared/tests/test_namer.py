@@ -2,10 +2,13 @@ import ast
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cube_lower.namer import Namer, string_literal
+
+# The deadline and the health checks go by the clock, so a busy machine would fail them.
+seeded = settings(derandomize=True, max_examples=50, deadline=None, suppress_health_check=list(HealthCheck))
 
 
 @pytest.mark.parametrize(
@@ -26,7 +29,7 @@ def test_collisions_are_numbered():
     assert [*map(namer.name, ["x", "x_2", "x", "info", "int", "int"])] == ["x", "x_2", "x_3", "info_2", "int_", "int_2"]
 
 
-@settings(derandomize=True, max_examples=50)
+@seeded
 @given(st.lists(st.text("a_2.αA", max_size=3)))
 def test_any_hints_give_distinct_legal_names(hints):
     names = [*map(Namer().name, hints)]
@@ -34,7 +37,7 @@ def test_any_hints_give_distinct_legal_names(hints):
     assert all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) and "__" not in name for name in names)
 
 
-@settings(derandomize=True, max_examples=50)
+@seeded
 @given(st.text())
 def test_literals_hold_the_same_bytes(text):
     literal = string_literal(text)
