@@ -37,8 +37,8 @@ def has_tiny(tile: Matrix, count: int) -> Register:
 
 
 def add_pairs(code: Function, a: Register, b: Register, c: Register) -> Register:
-    pairs = (code.value(x, f"bitcast {x} to <{2 * BLOCK} x bfloat>", "bfloat", 2 * BLOCK) for x in (a, b))
-    return code.intrinsic("x86.avx512bf16.dpbf16ps.512", c, *pairs)
+    pairs = (code.value(x, f"bitcast {x} to <{2 * c.lanes} x bfloat>", "bfloat", 2 * c.lanes) for x in (a, b))
+    return code.intrinsic(f"x86.avx512bf16.dpbf16ps.{32 * c.lanes}", c, *pairs)
 
 
 def add_tiny_pairs(code: Function, a: Register, b: Register, c: Register) -> Register:

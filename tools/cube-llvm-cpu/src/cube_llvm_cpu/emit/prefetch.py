@@ -49,8 +49,12 @@ class Forecast:
         code, address = self._code, self._code.convert("ptrtoint", start, "i64")
         self._next.set(code.binary("add", address, code.binary("sub", address, self._previous.get())))
         self._previous.set(address)
-        self._jump.set(code.binary("sub", pitch, (self._per_row - 1) * self._piece))  # from the last piece of a row
-        self._left.set(code.binary("mul", rows, self._per_row))
+        # Rows that are shorter than the fragment's, with no gaps to speak of, make one run.
+        one_run = code.compare("ult", pitch, self._per_row * self._piece)
+        jump = code.binary("sub", pitch, (self._per_row - 1) * self._piece)  # from the last piece of a row
+        self._jump.set(code.select(one_run, i64(self._piece), jump))
+        in_run = code.binary("udiv", code.binary("mul", rows, pitch), self._piece)
+        self._left.set(code.select(one_run, in_run, code.binary("mul", rows, self._per_row)))
 
     @staticmethod
     def fetch_some(forecasts: Sequence[Forecast], step: Register, trips: int) -> None:

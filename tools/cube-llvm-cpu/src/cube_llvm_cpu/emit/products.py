@@ -13,7 +13,7 @@ from itertools import product
 from cube_ir.ir import Instruction, Value
 from cube_ir.ops import BLOCK
 from cube_ir.types import BF16
-from cube_llvm_cpu.emit.function import Function, Register, i64, literal
+from cube_llvm_cpu.emit.function import Function, Register, Variable, i64, literal
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import Machine
 from cube_llvm_cpu.emit.masked_terms import Factor, restore_masked_terms
@@ -32,6 +32,7 @@ from cube_llvm_cpu.emit.tiles import (
 )
 
 _TALLEST = 8  # each row of a patch takes an address register
+_CONFLICTING = 512  # bytes: rows that lie a multiple of this apart compete for a few sets of the cache
 _FEW_ROWS = 8  # of A: too few to pay for a copy of B
 
 
@@ -99,7 +100,8 @@ def _arranged(gang: Gang, multiply: Instruction, a: Matrix, b: Matrix, rows: Reg
     # A copy is aligned, and its rows do not evict each other.
     copy = replace(tile_of(gang, spare, plane, k, n), down=i64(n), panel=0)
     few = code.compare("sle", rows, _FEW_ROWS if operands[6].buffer.space == "global" else m)
-    stays = code.binary("and", few, _suits_runs(gang, b, cols))
+    spread = code.compare("ne", code.binary("and", b.down, _CONFLICTING // b.size - 1), 0)
+    stays = code.binary("and", code.binary("or", few, spread), _suits_runs(gang, b, cols))
     with code.when(code.negate(stays)):
         if not gang.machine.has_masks:
             clear_unless_whole(copy, (depth, cols), k, n)
@@ -144,9 +146,10 @@ def _heights(machine: Machine, size: int, width: int) -> list[int]:
     return [tallest, *(height for height in (range(tallest, 0, -1) if width == 1 else (4, 2, 1)) if height < tallest)]
 
 
-def _cover(code: Function, total: Register, sizes: Sequence[int], emit: Callable[[Register, int], None]) -> None:
+def _cover(
+    code: Function, total: Register, sizes: Sequence[int], emit: Callable[[Register, int], None], start: Variable
+) -> None:
     """`emit(start, size)` for pieces of each size in turn, while they fit."""
-    start = code.variable(i64(0))
     for size, larger in zip(sizes, (math.inf, *sizes), strict=False):
         with code.forever() if 2 * size < larger else code.block() as after:
             stop = code.binary("add nsw", start.get(), size)
@@ -174,28 +177,34 @@ class _Patches:
         def strip(run: Register, width: int) -> None:
             col = code.binary("mul", run, BLOCK)
             last = code.binary("sub", cols, code.binary("add", col, (width - 1) * BLOCK))
-            mask = first_lanes(code, last) if self.gang.machine.has_masks else None
-            _cover(code, rows, heights[width], partial(self._emit, col, width, mask))
+            mask, row = first_lanes(code, last) if self.gang.machine.has_masks else None, code.variable(i64(0))
+            if width == 1:  # most chips multiply half a run in half the time
+                with code.when(code.compare("sle", last, BLOCK // 2)):
+                    half = mask and code.shuffle(mask, range(BLOCK // 2))
+                    worthwhile = heights[1][:1] if len(heights) > 1 else heights[1]  # each one takes time to compile
+                    _cover(code, rows, worthwhile, partial(self._emit, col, 1, BLOCK // 2, half), row)
+            _cover(code, rows, heights[width], partial(self._emit, col, width, BLOCK, mask), row)
 
-        _cover(code, code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK), [*heights], strip)
+        runs = code.binary("sdiv", code.binary("add", cols, BLOCK - 1), BLOCK)
+        _cover(code, runs, [*heights], strip, code.variable(i64(0)))
 
-    def _emit(self, col: Register, width: int, mask: Register | None, row: Register, height: int) -> None:
+    def _emit(self, col: Register, width: int, lanes: int, mask: Register | None, row: Register, height: int) -> None:
         """`width` counts runs, and `mask` is for the last of them."""
         code, a, b = self.gang.code, self.a.corner(row, i64(0)), self.b.corner(i64(0), col)
         c, result = self.c and self.c.corner(row, col), self.result.corner(row, col)
         places = {(i, j): (i64(i), i64(j * BLOCK)) for i, j in product(range(height), range(width))}
-        zeros, masks = literal(result.element, 0, BLOCK), [*[None] * (width - 1), mask]
+        zeros, masks = literal(result.element, 0, lanes), [*[None] * (width - 1), mask]
         before, after = (c, None) if a.element == result.element else (None, c)  # `pairs.py` has not checked C
-        sums = {at: code.variable(c.read(c.at(*place), BLOCK) if before else zeros) for at, place in places.items()}
+        sums = {at: code.variable(c.read(c.at(*place), lanes) if before else zeros) for at, place in places.items()}
         with code.count(i64(0), self.depth) as step:
             Forecast.fetch_some(self.forecasts, step, self.trips)
-            rights = [b.read(b.at(step, i64(j * BLOCK)), BLOCK, masks[j]) for j in range(width)]
+            rights = [b.read(b.at(step, i64(j * BLOCK)), lanes, masks[j]) for j in range(width)]
             for i in range(height):
-                left = code.splat(a.read(a.at(i64(i), step)), BLOCK)
+                left = code.splat(a.read(a.at(i64(i), step)), lanes)
                 for j, right in enumerate(rights):
                     sums[i, j].set(self.add(code, left, right, sums[i, j].get()))
         for (i, j), place in places.items():
-            total = code.binary("fadd", sums[i, j].get(), c.read(c.at(*place), BLOCK)) if after else sums[i, j].get()
+            total = code.binary("fadd", sums[i, j].get(), c.read(c.at(*place), lanes)) if after else sums[i, j].get()
             result.write(total, result.at(*place), masks[j])
 
 
