@@ -47,9 +47,27 @@ def test_matmul_of_any_strides(draw, close):
     close(ck.matmul(a, b), exact(a) @ exact(b), a, 2)
 
 
-def test_matmul_of_a_few_rows_by_a_transpose(draw, close):
-    a, b = draw((2, 3, 70)), draw((2, 9, 70)).swapaxes(1, 2)
+@pytest.mark.parametrize(("rows", "columns"), [(3, 9), (7, 10), (10, 7), (20, 100)])
+def test_matmul_of_a_few_rows_by_a_transpose(draw, close, rows, columns):
+    a, b = draw((2, rows, 170)), draw((2, columns, 170)).swapaxes(1, 2)
     close(ck.matmul(a, b), exact(a) @ exact(b), a, 2)
+
+
+@pytest.mark.parametrize(("a", "b"), [((50, 100), (100,)), ((100,), (100, 70)), ((70, 100), (100, 130))])
+@pytest.mark.parametrize("order", "CF")
+def test_a_refusal_names_the_factor_at_fault(a, b, order):
+    factors = {"a": np.ones(a, np.float32, order), "b": np.ones(b, np.float32, order)}
+    for name, x in factors.items():
+        unaligned = np.ndarray(x.shape, x.dtype, bytearray(x.nbytes + 1), 1, x.strides)
+        with pytest.raises(ValueError, match=f"'{name}'.*aligned"):
+            ck.matmul(**factors | {name: unaligned})
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_matmul_of_infinities(draw):
+    a, b = draw((70, 100)), draw((100, 130))
+    a[0, 99], a[69, 3], a[5, 5], b[99, 129], b[3, 0] = np.inf, -np.inf, np.nan, np.inf, 0
+    np.testing.assert_allclose(ck.matmul(a, b), (a[:, :, None] * b).sum(1), atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", OTHER_FLOATS)

@@ -117,11 +117,11 @@ def where_it_suits(otherwise: Step, result: Operand, k: int) -> Step:
     columns = 256 if n > 128 else 128
     launch = multiply_on_hopper[math.prod(stack) * ceil_div(m, _ROWS) * ceil_div(n, columns), _UNITS]
 
-    def step(a: Any, b: Any, out: Any, sizes: Any, epilogue: Any, extras: Any) -> None:
+    def step(a: Any, b: Any, out: Any, swaps: bool, sizes: Any, epilogue: Any, extras: Any) -> None:
         left, right = _for_tma(result.library, a), _for_tma(result.library, b.swapaxes(-1, -2))
         if left and right and cube.target_of(a) in ("cuda:sm_90a", "sim"):
             launch(left[0], right[0], out, columns, (left[1], right[1]), epilogue, extras)
         else:
-            otherwise(a, b, out, sizes, epilogue, extras)
+            otherwise(a, b, out, swaps, sizes, epilogue, extras)
 
     return step

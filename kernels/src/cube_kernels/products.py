@@ -16,9 +16,16 @@ from cube_kernels.tiles import GPU_UNITS, PLANE, Tiling, matrices_at, planes, st
 
 _FEW = 4  # rows of a result, up to which a tile would be mostly padding
 _FEW_ON_CPU = 8  # rows, up to which the CPU multiplies a tile of b without copying it
-_DOTS = 8  # that a plane works on at once, so that they share their loads
+_DOTS = 12  # that a plane works on at once, so that they share their loads
+_TURNING, _VIEWS = 8, 50_000  # in products, the cost of transposing an element, and of making views of the arrays
 _ROWS_AT_ONCE = 8  # of b, for each pass over the totals
 _WIDEST = 4096  # columns that a cube on the CPU adds up
+
+
+@cube.func
+def _matrices(batch: Any, out: Any, a: Any, b: Any, swaps: Any) -> Any:
+    """The factors change places here and not in the launch, so that its refusals name the right one."""
+    return matrices_at(batch, out, b, a) if swaps else matrices_at(batch, out, a, b)
 
 
 @cube.func(bounds="checked")  # a bias that is too short must not read as zeros
@@ -33,12 +40,13 @@ def _finish_inside(row: Any, col: Any, value: Any, top: Any, left: Any, c: Any, 
 
 
 @cube.kernel(default_float=f32, bounds="masked")  # past an edge a tile reads zeros and writes nothing
-def multiply_tiles(a: Tensor, b: Tensor, out: Tensor, sizes: Const[Tiling], epilogue: Const[Any], extras: Any) -> None:
+def multiply_tiles(a: Tensor, b: Tensor, out: Tensor, swaps: Const[bool], sizes: Const[Tiling], epilogue: Const[Any],
+                   extras: Any) -> None:  # fmt: skip
     """The arrays are (..., rows, columns). A cube's planes lie one above the other, and share each tile of `b`."""
     rows, columns, depth, _ = sizes
     rest, across = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], columns))
     batch, down = divmod(rest, ceil_div(out.shape[-2], rows)) if out.ndim > 1 else (0, 0)
-    c, a, b = matrices_at(batch, out, a, b)
+    c, a, b = _matrices(batch, out, a, b, swaps)
     tile = matrix.Shape(rows // planes(), columns, depth)
     top, left, own = down * rows, across * columns, cube.PLANE_POS * tile.m
     total = tile.fill(cube.comptime(wide(a.dtype)), 0)
@@ -70,23 +78,24 @@ def _add_products(totals: Any, rows: Any, columns: Any, i: Any) -> Any:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def dot_rows(a: Tensor, b: Tensor, out: Tensor, height: Const[int], width: Const[int]) -> None:
-    """`a @ b.T`, where `a` has `height` rows. A cube is one plane, and takes `width` rows of `b`."""
-    batch, block = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], width))
-    c, a, b = matrices_at(batch, out, a, b)
-    first, lane, length = block * width, cube.UNIT_POS, a.shape[1]
-    rows, columns = [a[i] for i in range(height)], [b[min(first + j, len(b) - 1)] for j in range(width)]
+def dot_rows(a: Tensor, b: Tensor, out: Tensor, swaps: Const[bool], height: Const[int], width: Const[int]) -> None:
+    """`a @ b.T`. A cube is one plane, and takes `height` rows of `a` and `width` of `b`."""
+    rest, down = divmod(cube.CUBE_POS, ceil_div(out.shape[-2], height)) if height > 1 else (cube.CUBE_POS, 0)
+    batch, across = divmod(rest, ceil_div(out.shape[-1], width)) if out.ndim > 2 else (0, rest)
+    c, a, b = _matrices(batch, out, a, b, swaps)
+    lane, length = cube.UNIT_POS, a.shape[1]
+    # Past an edge the last row is done again.
+    own_rows = [min(down * height + i, len(a) - 1) for i in range(height)]
+    own_columns = [min(across * width + j, len(b) - 1) for j in range(width)]
+    rows, columns = [a[i] for i in own_rows], [b[j] for j in own_columns]
     totals = [cube.comptime(wide(a.dtype))(0) for _ in range(height * width)]
     whole = length - length % cube.CUBE_DIM
     for start in range(0, whole, cube.CUBE_DIM):
         totals = _add_products(totals, rows, columns, start + lane)
     if whole + lane < length:
         totals = _add_products(totals, rows, columns, whole + lane)
-    totals = [cube.plane_sum(total) for total in totals]
-    if lane == 0:
-        for at, total in cube.unroll(enumerate(totals)):
-            if first + at % width < len(b):
-                c[at // width, first + at % width] = total
+    for at, total in cube.unroll(enumerate(totals)):
+        c[own_rows[at // width], own_columns[at % width]] = cube.plane_sum(total)
 
 
 @cube.func
@@ -100,10 +109,11 @@ def _add_rows(totals: Any, a: Any, b: Any, start: Any, count: Any) -> Any:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def add_rows(a: Tensor, b: Tensor, out: Tensor, width: int, height: Const[int], widest: Const[int]) -> None:
+def add_rows(a: Tensor, b: Tensor, out: Tensor, swaps: Const[bool], width: int, height: Const[int],
+             widest: Const[int]) -> None:  # fmt: skip
     """`a @ b`, where `a` has `height` rows. A cube takes `width` columns, and reads `b` a few rows at once."""
     batch, block = divmod(cube.CUBE_POS, ceil_div(out.shape[-1], width))
-    c, a, b = matrices_at(batch, out, a, b)
+    c, a, b = _matrices(batch, out, a, b, swaps)
     c, b = c[:, block * width : (block + 1) * width], b[:, block * width : (block + 1) * width]
     totals, rows = cube.shared(cube.comptime(wide(a.dtype)), (height, widest)), [a[i] for i in range(height)]
     for column in range(cube.UNIT_POS, b.shape[1], cube.CUBE_DIM):
@@ -141,7 +151,7 @@ def _tiled(out: Operand, k: int, streams: bool = False) -> tuple[Step, Tiling]:
     if not out.on_cpu:
         sizes = Tiling(128 if m > 256 else 64, columns, 32)
     elif m <= _FEW_ON_CPU and n > 128 and streams:  # b is read only once, so it should be read in long runs
-        sizes = Tiling(16, 512, 16)
+        sizes = Tiling(16, 512, 16, one_step=k <= 16)
     else:  # tall tiles copy b least often, but threads need several tiles to share
         others, depth = math.prod(stack) * ceil_div(n, columns), 128 if 64 < k <= 128 else 64
         is_large = depth == 64 and others * ceil_div(m, 128) >= 8
@@ -157,37 +167,44 @@ def _tiled(out: Operand, k: int, streams: bool = False) -> tuple[Step, Tiling]:
     return hopper.where_it_suits(launch, out, k), sizes
 
 
+def _work(m: int, n: int, k: int, left_along: bool, right_along: bool) -> int:
+    """Roughly what tiles cost the CPU, in products."""
+    strided, turned = (not left_along) * m * ceil_div(n, 64), right_along * max(n, 16) * ceil_div(m, 128)
+    return k * (m * 8 * ceil_div(n, 8) + _TURNING * (strided // 2 + turned))
+
+
 def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
-    """The kernels for thin products want few rows, so one with few columns is computed as `b.T @ a.T`."""
+    """A product is computed as `b.T @ a.T` where that suits a kernel better: those for thin ones want few rows."""
     (m, n), k, count = out.view[-2:], a.view[-1], math.prod(out.view[:-2])
-    swaps = n < m and n <= (_FEW_ON_CPU if out.on_cpu else _FEW)
-    rows, columns = (n, m) if swaps else (m, n)
     along_k = a.strides[-1] == 1, b.strides[-min(len(b.shape), 2)] == 1  # whether elements are adjacent that way
-    left_along, right_along = along_k[::-1] if swaps else along_k
     native = wide(out.element) is out.element  # a tile of any other type takes a pass to convert
 
-    def thin(launch: Step, *constants: Any, turn_right: bool = False) -> Plan:
+    def arranged(launch: Step, swaps: bool, *constants: Any, turn_right: bool = False) -> Plan:
         """For a kernel that takes the left factor, the right one or its transpose, and the result."""
-        if not swaps:
-            *factors, result = map(_bare, (a, _turned(b) if turn_right else b, out))
-            return plan(launch, factors, result, *constants)
-        *factors, result = map(_bare, (a if turn_right else _turned(a), _turned(b), _turned(out)))
-        return plan(lambda a, b, *rest: launch(b, a, *rest), factors, result, *constants)
+        turns = (swaps and not turn_right, swaps or turn_right, swaps)
+        *factors, result = (_bare(_turned(x) if turn else x) for x, turn in zip((a, b, out), turns, strict=True))
+        return plan(launch, factors, result, swaps, *constants)
 
-    if 0 < rows <= _FEW and count * columns:
-        if right_along and k > 16 and (left_along or rows == 1):
-            width = min(_DOTS // max(rows, 2), columns)
-            return thin(dot_rows[count * ceil_div(columns, width), PLANE], rows, width, turn_right=True)
+    swaps, (rows, columns) = n < m, sorted((m, n))
+    left_along, right_along = along_k[::-1] if swaps else along_k
+    most = _FEW_ON_CPU if out.on_cpu and k >= 128 else _FEW if k > 16 else k // 16  # each dot ends in a slow sum
+    if right_along and (left_along or rows == 1) and 0 < rows <= most:
+        height = ceil_div(rows, ceil_div(rows, _FEW))
+        width = min(_DOTS // height, _FEW, columns)
+        launch: Step = dot_rows[count * ceil_div(rows, height) * ceil_div(columns, width), PLANE]
+        return arranged(launch, swaps, height, width, turn_right=True)
+    if 0 < rows <= _FEW and count:
         if not out.on_cpu:
-            return thin(add_rows[count * ceil_div(columns, GPU_UNITS), GPU_UNITS], GPU_UNITS, rows, GPU_UNITS)
+            launch = add_rows[count * ceil_div(columns, GPU_UNITS), GPU_UNITS]
+            return arranged(launch, swaps, GPU_UNITS, rows, GPU_UNITS)
         if not right_along and columns >= 64 and (rows <= 2 or not native):  # the longest runs that all threads share
             parts = max(ceil_div(columns, _WIDEST), min(ceil_div(os.cpu_count() or 1, count), columns // 256))
             width = PLANE * ceil_div(columns, parts * PLANE)
-            return thin(add_rows[count * ceil_div(columns, width), PLANE], width, rows, _WIDEST)
-    if swaps and min(columns, k) >= 32:
-        return thin(*_tiled(_turned(out), k, native and not right_along), None, ())
-    launch, sizes = _tiled(out, k, native and not along_k[1])
-    return plan(launch, [a, b], out, sizes, None, ())
+            return arranged(add_rows[count * ceil_div(columns, width), PLANE], swaps, width, rows, _WIDEST)
+    saved = _work(m, n, k, *along_k) - _work(n, m, k, *along_k[::-1]) - 2 * _TURNING * max(m, 16) * max(n, 16)
+    swaps = out.on_cpu and count * saved > _VIEWS
+    launch, sizes = _tiled(_turned(out) if swaps else out, k, native and not along_k[not swaps])
+    return arranged(launch, swaps, sizes, None, ())
 
 
 def _as_matrices(of_a: Any, of_b: Any) -> tuple[Operand, Operand, Operand]:
@@ -225,7 +242,9 @@ def _plan_with_epilogue(of_a: Any, of_b: Any, *among_extras: Any) -> Plan:
     a, b, out = _as_matrices(of_a, of_b)
     launch, sizes = _tiled(out, a.view[-1])
     inputs = [a, b, None, None, *(operand(each, "extras", beside=a) for each in among_extras)]
-    return plan(lambda a, b, epilogue, extras, *rest: launch(a, b, rest[-1], sizes, epilogue, extras), inputs, out)
+    return plan(
+        lambda a, b, epilogue, extras, *rest: launch(a, b, rest[-1], False, sizes, epilogue, extras), inputs, out
+    )
 
 
 def matmul(a: Any, b: Any, *, epilogue: Any = None, extras: tuple[Any, ...] = (), out: Any = None) -> Any:
