@@ -15,6 +15,7 @@ from cube_kernels.teams import Team
 _SHORT = 16  # lines up to this long are unrolled, one for each unit
 _FEW_ROUNDS = 8  # and so are lines that a cube covers in this many steps
 _NARROW = 8  # with fewer lines than this side by side, units would idle
+_NARROW_PARTS = 3  # on a CPU, where that costs less than a gather, if parts keep the threads busy
 _PART = 1 << 15  # the elements of a line that one cube adds up, which also bounds the rounding error
 _COLUMN_PART = 256
 _WIDE = 256  # lines side by side, from which the order of reading can matter
@@ -68,7 +69,7 @@ def lines_along(x: Operand, along: Axes, in_parts: bool = False) -> Lines:
 def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in_parts: bool = False) -> Lines:
     outer = math.prod(x.shape[axis] for group in groups for axis in group)
     length, beside = (math.prod(x.shape[axis] for axis in axes) for axes in (along, inner))
-    if length > _SHORT and beside < _NARROW:
+    if length > _SHORT and beside < (_NARROW_PARTS if x.on_cpu and in_parts else _NARROW):
         units, span = 32 if x.on_cpu else power_of_two(length // 8, 32, 512), _PART
         cubes, rounds = outer * beside, ceil_div(length, units) if length <= _FEW_ROUNDS * units else 0
         team = Team(True, bool(inner), rounds)
@@ -77,18 +78,19 @@ def lines_in_groups(x: Operand, groups: list[Axes], along: Axes, inner: Axes, in
         units, span = 256 if not inner else power_of_two(beside, _WIDE, 1024) if paced else 64, _COLUMN_PART
         cubes = outer * ceil_div(beside, units) if inner else ceil_div(outer, units)
         team = Team(False, bool(inner), length if length <= _SHORT else 0, paced=paced)
-    if in_parts and length > span:
+    if in_parts and length > (2 * span if team.together else span):  # two parts are not worth a second launch
         team, cubes = team._replace(span=span), cubes * ceil_div(length, span)
     return Lines(groups, along, inner, outer * beside, length, (cubes, units), team)
 
 
-def woven(x: Operand, lines: Lines) -> Lines:
-    """For a reduction: a few lines that alternate in memory, as the columns of (n, 3) do, are best read as one."""
-    if not (lines.lines and lines.team.together and lines.inner and x.merges(lines.along[-1], lines.inner[0])):
-        return lines
+def lines_to_reduce(x: Operand, along: Axes) -> Lines:
+    """A few lines that alternate in memory, as the columns of (n, 3) do, are best read as one."""
+    lines = lines_along(x, along, in_parts=True)
     beside = math.prod(x.shape[axis] for axis in lines.inner)
-    team = Team(True, False, span=lines.team.span * beside, woven=beside)
-    return lines._replace(grid=(lines.grid[0] // beside, math.lcm(32, beside)), team=team)
+    if not (1 < beside < _NARROW and lines.length > _SHORT and x.merges(along[-1], lines.inner[0])):
+        return lines
+    team = Team(True, False, span=_PART * beside if lines.length > _PART else 0, woven=beside)
+    return lines._replace(grid=(lines.lines // beside * ceil_div(lines.length, _PART), math.lcm(32, beside)), team=team)
 
 
 def _outruns_cache(x: Operand, along: Axes) -> bool:

@@ -7,7 +7,7 @@ import cube
 from cube import Const, Tensor, f32, i32, i64
 from cube_kernels.collective import add
 from cube_kernels.elements import FLOATS, NUMBERS, wide
-from cube_kernels.lines import Lines, lines_along, lines_in_groups, woven
+from cube_kernels.lines import Lines, lines_in_groups, lines_to_reduce
 from cube_kernels.operands import Axes, Operand, operand, runs_of, viewing
 from cube_kernels.options import checked_axis, checked_flag, is_integer
 from cube_kernels.plans import Plan, plan
@@ -23,7 +23,7 @@ _COMBINERS = {"sum": add, "mean": add, "max": cube.maximum, "min": cube.minimum}
 def _start(element: Any, combine: Any) -> Any:
     """The value that changes nothing when it is combined with another, in the type to combine in."""
     is_float = element in FLOATS
-    kind = cube.comptime(wide(element)) if is_float or combine is add or element is i64 else i32
+    kind = cube.comptime(wide(element)) if is_float or combine is add else element
     if combine is add:
         return kind(0)
     bound = math.inf if is_float else 2 ** (8 * element.itemsize - 1) - 1
@@ -102,7 +102,7 @@ def _reducing(x: Operand, axes: Axes, result: Operand, combine: Any, count: int 
     """Reduces the longest run of `axes` that one stride describes, and then whatever is left."""
     runs = runs_of([axis for axis in x.outermost_first() if axis in axes], x.merges)
     longest = sorted(runs or [[]], key=lambda run: math.prod(x.shape[axis] for axis in run))[-1]
-    lines = woven(x, lines_along(x, longest, in_parts=True))
+    lines = lines_to_reduce(x, longest)
     if len(runs) < 2 and lines.parts == 1:
         result = lines.results_in(result, axes if len(result.shape) < len(x.shape) else [])
         return plan(reduce_lines[lines.grid], [lines.input(x)], result, count, combine, lines.team)
@@ -113,7 +113,7 @@ def _reducing(x: Operand, axes: Axes, result: Operand, combine: Any, count: int 
 
 
 def _finding(x: Operand, axes: Axes, result: Operand, highest: bool) -> Plan:
-    lines = woven(x, lines_along(x, axes, in_parts=True))
+    lines = lines_to_reduce(x, axes)
     result = lines.results_in(result, axes if len(result.shape) < len(x.shape) else [])
     if lines.parts == 1:
         return plan(find_in_lines[lines.grid], [lines.input(x)], result, None, highest, lines.team)
