@@ -99,5 +99,5 @@ def test_the_benchmark_times_right_answers_and_reports_a_part_that_cannot_run(sh
     results = json.loads((tmp_path / "times.json").read_text())
     timed = {"best": 0.001, "median": 0.001, "runs": 1}  # the mock's clock always says a millisecond
     assert results["cube"] == results["cuda-c++"] == {"saxpy": timed, "reduce": timed}
-    assert done.returncode == 1 and done.stderr.startswith("numba-cuda, saxpy reduce: ")
+    assert done.returncode == 1 and done.stderr.startswith("numba-cuda, saxpy; reduce: ")
     assert "1.00x" in done.stdout
