@@ -31,6 +31,20 @@ def launch(request):
     return run
 
 
+@pytest.fixture
+def agrees(launch):
+    """Compares with `sim`."""
+
+    def run(kernel, cubes, units, *arguments):
+        expected = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
+        with cube.device("sim"):
+            kernel[cubes, units](*expected)
+        launch(kernel, cubes, units, *arguments)
+        np.testing.assert_equal(list(arguments), expected)
+
+    return run
+
+
 def floats(*shape):
     return RANDOM.integers(-99, 99, shape).astype(np.float32)
 
@@ -433,3 +447,52 @@ def test_a_run_time_number_of_channels(launch, channels):
     image, out = floats(150, channels).astype(np.int8).view(np.uint8), np.ones((150, channels), np.uint8)
     launch(copy_channel, 3, 64, image.ravel(), out.ravel(), channels)
     np.testing.assert_array_equal(out, np.pad(image[:, -1:], ((0, 0), (0, channels - 1)), constant_values=1))
+
+
+@cube.kernel
+def unflatten(out: Array[i64], plane: int, width: int, shift: int):
+    i = cube.ABSOLUTE_POS
+    rest = i - i // plane * plane + shift
+    out[i] = i // plane * 10**6 + rest // width * 1000 + rest % width % 37
+
+
+@pytest.mark.parametrize(
+    ("plane", "width", "shift"), [(150, 50, 0), (70, 3, 5), (-90, 40, 0), (2**40, 5, 0), (200, 41, 2**63 - 60)]
+)
+def test_a_remainder_taken_apart_again(agrees, plane, width, shift):
+    agrees(unflatten, 5, 64, np.zeros(320, int), plane, width, shift)
+
+
+@cube.kernel
+def chunks(x: Array[i32], out: Tensor[i64, 2], first: int, size: int, stop: int, gain: i32):
+    i, total, at = cube.ABSOLUTE_POS, 0, i32(cube.ABSOLUTE_POS) * gain + 400
+    for j in range(first + i * size, min(first + i * size + size, stop)):
+        total += j * x[at] + x[i] % gain
+        at += gain
+    for j in range(first, first + size):
+        total += j > i
+    out[0, i], out[1, i] = total, at
+
+
+@pytest.mark.parametrize(
+    ("first", "size", "stop", "gain"),
+    [(0, 5, 9999, 3), (0, 5, 333, -2), (2**31 - 3, 6, 2**40, 1), (2**63 - 500, 3, 2**63 - 300, 2), (7, -1, 99, 2**30)],
+)
+def test_loops_over_a_units_own_chunk(agrees, first, size, stop, gain):
+    agrees(chunks, 2, 64, floats(900).astype(np.int32), np.zeros((2, 128), int), first, size, stop, gain)
+
+
+@cube.kernel
+def cube_stride(x: Tensor[f32, 2], out: Array[f32], count: int, width: int, last: i32):
+    total, j = 0.0, last - 100 + i32(cube.UNIT_POS)
+    for i in range(cube.UNIT_POS, count, 64):
+        total += x[i // width, i % width]
+    while j < min(last, 2**31 - 33):
+        total += x[0, j & 7]
+        j += 32
+    out[cube.UNIT_POS] = total
+
+
+@pytest.mark.parametrize(("count", "width", "last"), [(384, 128, 90), (300, 100, 2**31 - 1), (9, 3, -7), (0, 0, 0)])
+def test_a_cube_stride_loop_that_divides(agrees, count, width, last):
+    agrees(cube_stride, 1, 64, floats(3, 128), floats(64), count, width, last)

@@ -206,22 +206,33 @@ def test_ctrl_c_ends_a_long_loop_in_one_unit(run):
                 h = h * h + j
             y[0] = h
 
+        @cube.kernel
+        def circle(y: Array[i64], n: int):
+            for j in range(n):
+                y[j & 7] += 1
+
+        @cube.kernel
+        def stand(y: Array[i64], n: int):
+            for j in range(n):
+                y[j * y[7]] += y[1]
+
         def interrupt(clock, start):
             while time.clock_gettime(clock) < start + 0.1:  # so the loop has begun, however busy the machine
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
 
-        y, clock = np.zeros(1, np.int64), time.pthread_getcpuclockid(threading.get_ident())
+        y, clock = np.zeros(8, np.int64), time.pthread_getcpuclockid(threading.get_ident())
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        for _ in range(5):
-            churn[1, 1](y, 3)
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # as a notebook does before every cell
-        try:
-            threading.Thread(target=interrupt, args=[clock, time.thread_time()]).start()
-            churn[1, 1](y, 2**62)
-        except KeyboardInterrupt:
-            print("interrupted")
-    """) == ["interrupted"]
+        for kernel in stand, circle, churn:
+            for _ in range(5):
+                kernel[1, 1](y, 3)
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # as a notebook does before every cell
+            try:
+                threading.Thread(target=interrupt, args=[clock, time.thread_time()]).start()
+                kernel[1, 1](y, 2**62)
+            except KeyboardInterrupt:
+                print("interrupted")
+    """) == 3 * ["interrupted"]  # fmt: skip
 
 
 def test_ctrl_c_ends_an_endless_kernel_once_and_later_launches_work(run):

@@ -83,7 +83,7 @@ def test_a_counted_loop_is_spelt_out():
       yield %next
     }"""
     spelt = spell_out_counted_loops(kernel(before))
-    assert named("loop", spelt.body)[0].attributes.pop("counted")
+    assert named("loop", spelt.body)[0].attributes.pop("most_trips") == 2**63 - 1
     same(spelt, kernel(after))
 
 
@@ -197,7 +197,8 @@ def test_a_row_for_each_lane_is_read_four_elements_at_a_time():
     ],
 )
 def test_a_lone_units_trips_form_gangs_only_if_independent(read, written, no_overlap, widths):
-    body = f"""for 0:i64, %n, 1:i64 (%j: i64) {{
+    body = f"""%length: i64 = shape %y {{axis=0}}
+    for 0:i64, %length, 1:i64 (%j: i64) {{
       %next: i64 = add %j, 1:i64
       %v: f32 = load {read}
       store {written}, %v

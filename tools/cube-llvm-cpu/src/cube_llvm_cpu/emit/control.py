@@ -1,5 +1,6 @@
 """Walks the IR. Uniform control flow becomes branches; the rest becomes masks."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial, reduce
@@ -26,6 +27,7 @@ from cube_lower.structure import controls
 
 #: A pure branch up to this long just runs; finding out whether any lane needs it would cost as much.
 _SHORT_BRANCH = 8
+_SHORT_LOOP, _LONG_LOOP = 2**12, 2**32  # in trips
 
 
 def emit_instructions(gang: Gang, instructions: Sequence[Instruction]) -> None:
@@ -177,11 +179,15 @@ def _is_scalar_test(gang: Gang, instruction: Instruction) -> bool:
 
 
 def _ends_soon(gang: Gang, loop: Instruction) -> bool:
-    """Whether it is an innermost counted loop that walks memory, rather than only computing or waiting."""
+    """Whether it is an innermost loop of seconds at most that walks memory, rather than only computing or waiting."""
     inside = [*loop.regions[0].walk()]
     waits = any(each.op.startswith("atomic") and not gang.used.isdisjoint(each.results) for each in inside)
     walks = any(each.op in ("load", "store", "atomic") for each in inside)
-    return "counted" in loop.attributes and walks and not waits and all(each.op != "loop" for each in inside)
+    return _is_within(loop, _LONG_LOOP) and walks and not waits and all(each.op != "loop" for each in inside)
+
+
+def _is_within(loop: Instruction, trips: int) -> bool:
+    return bool(loop.attributes.get("most_trips", math.inf) <= trips)
 
 
 def _stop_if_asked(gang: Gang) -> None:
@@ -213,6 +219,8 @@ def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
             limit = code.splat(code.convert("trunc", left, "i32"), gang.width)
             scope.enter_context(gang.masked(code.compare("slt", literals("i32", range(gang.width)), limit)))
         emit_instructions(gang, region.body)
+        if any(each.op == "loop" and not _is_within(each, _SHORT_LOOP) for each in region.walk()):
+            _stop_if_asked(gang)  # those seconds would add up over the gangs
     gang.width, gang.cold = outer
 
 

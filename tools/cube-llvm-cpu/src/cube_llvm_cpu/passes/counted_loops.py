@@ -32,6 +32,12 @@ class _Speller(Rewriter):
     def range(self, value: Value) -> tuple[int, int]:
         return (value.value, value.value) if isinstance(value, Constant) else self.ranges.of(value)
 
+    def most_trips(self, loop: Instruction) -> int:
+        ends = [*self.range(loop.operands[0]), *self.range(loop.operands[1])]
+        step_low, step_high = self.range(loop.operands[2])
+        distance = ends[3] - ends[0] if step_low > 0 else ends[1] - ends[2] if step_high < 0 else max(ends) - min(ends)
+        return -(-distance // max(step_low, -step_high, 1))
+
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction.op == "break_if":
             return self.copy(instruction, [operands[0], *self.counters[-1], *operands[1:]])
@@ -65,5 +71,6 @@ class _Speller(Rewriter):
                 build.effect("break_if", last, counter, *following)
             region.results = [build("add", counter, step), *following]
         types = [value.type for value in region.arguments]
-        _, *results = build.append("loop", [start, *starts], types, {"counted": True}, [region])
+        attributes = {"most_trips": self.most_trips(loop)}
+        _, *results = build.append("loop", [start, *starts], types, attributes, [region])
         return results

@@ -117,7 +117,7 @@ class _GangFormer(Rewriter):
             return
         # Row by row, an edge along y costs the other rows nothing.
         by_row = self.fused and extent.rows > 1 and not rows_go_together(general, self.lanes)
-        preamble, body = speculate(region, self.ranges, one_row=by_row)
+        preamble, body = speculate(region, self.ranges, self.kernel.address_width, by_row)
         fast, narrow = self.fast_version(body, general, extent._replace(rows=1) if by_row else extent)
         plan = _Plan(preamble, fast, _Version(general, narrow), extent, bounds)
         if by_row:

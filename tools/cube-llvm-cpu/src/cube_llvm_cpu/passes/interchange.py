@@ -13,6 +13,9 @@ from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
 from cube_llvm_cpu.passes.positions import units_are_independent
 from cube_llvm_cpu.passes.prefetch import prefetch_step
+from cube_lower.effects import is_pure
+from cube_lower.folding import CHECKS
+from cube_lower.patterns import operands_of
 from cube_lower.ranges import ranges
 from cube_lower.structure import controls, exits
 from cube_lower.uniformity import varying
@@ -28,19 +31,40 @@ def interchange_loops(kernel: Kernel) -> Kernel:
     return _Interchange(kernel).run(kernel)
 
 
+def _unwrap(instruction: Instruction) -> tuple[Instruction, list[Instruction]]:
+    """The loop in `if start < stop: ...; for ...` and what stands before it, if each trip may repeat that instead."""
+    if instruction.op == "if" and instruction.regions[0].body and not instruction.regions[1].body:
+        then, otherwise = instruction.regions
+        *hoisted, loop = then.body
+        guards = loop.op == "for" and operands_of(instruction.operands[0], "lt") == loop.operands[:2]
+        if guards and (then.results, otherwise.results) == (loop.results, loop.operands[3:]):
+            repeatable = all(is_pure(each) or each.op in CHECKS for each in hoisted)
+            if repeatable and loop.operands[2].definition not in hoisted:
+                return loop, hoisted
+    return instruction, []
+
+
+def _takes_counter_apart(loop: Instruction) -> bool:
+    """Whether it finds a row by division. A guard can then show, trip by trip, that the cube lies within one."""
+    (body,) = loop.regions
+    divisions = (each.operands for each in body.body if each.op in ("floor_div", "floor_mod"))
+    return any(dividend is body.arguments[0] and not isinstance(by, Constant) for dividend, by in divisions)
+
+
 class _Interchange(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self.varying, self.ranges = varying(kernel.body), ranges(kernel)
         # One cube's part of a step is too short for the chip to predict. Independent cubes fuse into long ones.
         self.stretch = 0 if units_are_independent(kernel) else kernel.units
-        self.chosen: set[Instruction] = set()
+        self.chosen: dict[Instruction, tuple[Instruction, list[Instruction]]] = {}  # as `_unwrap` gives them
         self.choose(kernel.body)
 
     def choose(self, region: Region) -> None:
         for each in region.body:
-            if each.op == "for" and self.is_grid_stride(each):
-                self.chosen.add(each)
+            loop, _ = unwrapped = _unwrap(each)
+            if loop.op == "for" and self.is_grid_stride(loop):
+                self.chosen[each] = unwrapped
             elif each.regions and self.varying.isdisjoint(controls(each)):
                 for inner in each.regions:
                     self.choose(inner)
@@ -53,7 +77,7 @@ class _Interchange(Rewriter):
             and start.type is I64
             and self.varying.isdisjoint((stop, step))
             and shortest > 0
-            and longest >= _FAR_STEP
+            and (longest >= _FAR_STEP or _takes_counter_apart(loop))
             and self.rises_with_position(start)
             and not exits(loop)
             and not any(OPS[each.op].effects.sync[0] for each in loop.regions[0].walk())
@@ -82,17 +106,19 @@ class _Interchange(Rewriter):
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction not in self.chosen:
             return self.copy(instruction, operands)
-        build, (start, stop, step, *starts) = self.build, operands
-        first = self.lowest(instruction.operands[0])
+        build, (loop, hoisted) = self.build, self.chosen[instruction]
+        start, stop, step, *starts = self.lookup(loop.operands)
+        first = self.lowest(loop.operands[0])
         length = build("sub", build("max", stop, first), first)
+        body = Region(loop.regions[0].arguments, hoisted + loop.regions[0].body, loop.regions[0].results)
         with build.region([Value(value.type) for value in (start, *starts)]) as region:
             done, *carried = region.arguments
             if self.stretch:
-                prefetch_step(build, instruction, build("add", build("add", first, done), step), self.stretch)
+                prefetch_step(build, loop, build("add", build("add", first, done), step), self.stretch)
             inside = build("lt", start, build("sub", build("add", first, length), done))
             region.results = build.if_(
                 inside,
-                lambda: self.inline(instruction.regions[0], [build("add", start, done), *carried]),
+                lambda: self.inline(body, [build("add", start, done), *carried]),
                 lambda: carried,
             )
         operands = [constant(I64, 0), length, step, *starts]

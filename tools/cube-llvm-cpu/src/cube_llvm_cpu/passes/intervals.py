@@ -66,7 +66,7 @@ class Arithmetic:
         if op == "cast":
             interval = a
         elif op == "add" and known and not type.is_signed and b.least > type.highest // 2:  # `i - 1`, folded
-            interval = self.add(a, _constant(b.least - 2**type.bits, b.needs))
+            interval = self.add(a, constant_interval(b.least - 2**type.bits, b.needs))
         elif op == "add":
             interval = self.add(a, b)
         elif op == "sub":
@@ -141,7 +141,7 @@ class Arithmetic:
         return self.add(start, self.multiply(steps, step))
 
 
-def _constant(number: int, needs: tuple[Value, ...]) -> Interval:
+def constant_interval(number: int, needs: tuple[Value, ...] = ()) -> Interval:
     return Interval(constant(I64, number), constant(I64, number), number, number, {}, needs)
 
 

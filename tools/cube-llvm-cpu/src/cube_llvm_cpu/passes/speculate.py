@@ -10,27 +10,19 @@ nothing, and no index is out of bounds. The guard asks exactly that, once for th
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from functools import reduce
 from typing import NamedTuple
 
-from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Region, Value, constant
+from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Region, Value
 from cube_ir.ops import OPS
-from cube_ir.rewrite import Rewriter
-from cube_ir.types import BOOL, F32, F64, I32, I64
-from cube_llvm_cpu.passes.float_intervals import Ends, float_ends, from_integer, to_integer
-from cube_llvm_cpu.passes.intervals import Arithmetic, Interval
-from cube_llvm_cpu.passes.linear import Linear
-from cube_lower.folding import FoldingBuilder
+from cube_ir.types import BOOL, I32, I64
+from cube_llvm_cpu.passes.guarded_loops import guard_loop
+from cube_llvm_cpu.passes.guards import LONG_PERIOD, TILE, Guarded
+from cube_llvm_cpu.passes.intervals import Interval, constant_interval
+from cube_lower.intervals import WHOLE, within
 from cube_lower.ranges import Ranges
-from cube_lower.structure import exits
-from cube_lower.uniformity import dependents
 
 #: Values this small are positions within a cube. Tests on them split every cube, not just those at an edge.
 _LOCAL = 4096
-#: A smaller constant divisor or step would cut most gangs in two.
-_LONG_PERIOD = 32
-_TILE = 128
-_FLOAT_DEPTH = 6
 
 
 class Speculation(NamedTuple):
@@ -38,18 +30,9 @@ class Speculation(NamedTuple):
     body: Region  # takes x and y, and uses values of the preamble
 
 
-class _Family(NamedTuple):
-    """Ends of indices that differ only by a constant, and face the same limit."""
-
-    path: Value | None
-    extent: Value | None  # None for the low ends
-    terms: frozenset[tuple[Value, int]]
-    nearest: int  # multiple of 2**32 to the constant: ends farther apart might wrap
-
-
-def speculate(region: Region, ranges: Ranges, one_row: bool = False) -> Speculation:
+def speculate(region: Region, ranges: Ranges, address_width: int, one_row: bool) -> Speculation:
     """With `one_row`, the box must be one unit high."""
-    speculator = _Speculator(region, ranges, one_row)
+    speculator = _Speculator(region, ranges, address_width, one_row)
     x, y, _ = region.arguments
     body = speculator.region(Region([x, Value(I64) if one_row else y], region.body))
     preamble = speculator.ahead.current
@@ -57,80 +40,16 @@ def speculate(region: Region, ranges: Ranges, one_row: bool = False) -> Speculat
     return Speculation(preamble, body)
 
 
-class _Speculator(Rewriter):
-    def __init__(self, region: Region, ranges: Ranges, one_row: bool) -> None:
-        super().__init__()
-        self.ranges = ranges
-        self.ahead = FoldingBuilder()  # of the preamble
-        self.arithmetic = Arithmetic(self.ahead, ranges)
-        self.x, self.y, z = region.arguments
-        box = self.ahead.current.arguments = [Value(I64) for _ in range(5)]
-        self.intervals: dict[Value, Interval | None] = {}
-        for position, low, high in ((self.x, *box[:2]), (self.y, *box[2:4])):
-            least, most = ranges.of(position)
-            self.intervals[position] = Interval(low, high, least, most, {position: 1} if least < most else {})
+class _Speculator(Guarded):
+    def __init__(self, region: Region, ranges: Ranges, address_width: int, one_row: bool) -> None:
+        super().__init__(region, ranges, one_row)
+        self.address_width = address_width
         self.alone = all(least == most for least, most in map(ranges.of, (self.x, self.y)))
-        self.values[z] = box[4]
-        self.inside = {self.x, self.y}  # the old values that the preamble cannot compute
-        if one_row:
-            self.values[self.y] = box[2]
-            self.inside.remove(self.y)
-            del self.intervals[self.y]
-        self.counted = dependents(region, (each.regions[0].arguments[0] for each in region.walk() if each.op == "for"))
-        self.guards: dict[Value, None] = {}
-        self.linear = Linear()
         tests = (each for each in region.walk() if each.op == "lt" and each.operands[0].scalar.is_integer)
         self.upper_tests = Counter(map(self.kin, tests))
-        self.outermost: dict[_Family, tuple[int, Value]] = {}  # how far out it lies, and the end
-        self.path: Value | None = TRUE  # when the code being copied runs, if the preamble can tell
-
-    def interval(self, old: Value) -> Interval | None:
-        if old not in self.intervals:
-            self.intervals[old] = self.find_interval(old)
-        return self.intervals[old]
-
-    def find_interval(self, old: Value) -> Interval | None:
-        if old not in self.inside:
-            return self.arithmetic.point(self.lookup([old])[0], old, everywhere=old is self.y)
-        definition = old.definition
-        if definition is None or not OPS[definition.op].effects.speculate or not old.scalar.is_integer:
-            return None
-        if definition.op == "cast" and definition.operands[0].type in (F32, F64):
-            ends = self.float_ends(definition.operands[0], _FLOAT_DEPTH)
-            return ends and self.arithmetic.fitting(to_integer(self.ahead, ends), old.scalar)
-        operands = self.intervals_of(definition.operands)
-        return self.arithmetic.result(definition, operands) if operands else None
-
-    def float_ends(self, old: Value, depth: int) -> Ends | None:
-        definition = old.definition
-        if old not in self.inside:
-            return Ends((*self.lookup([old]),))
-        if old.scalar.is_integer:
-            interval = self.interval(old)
-            return interval and from_integer(interval)
-        if definition is None or not depth or old.type not in (F32, F64) or not OPS[definition.op].effects.speculate:
-            return None
-        operands = [ends for each in definition.operands if (ends := self.float_ends(each, depth - 1))]
-        return float_ends(self.ahead, definition, operands) if len(operands) == len(definition.operands) else None
-
-    def intervals_of(self, olds: Sequence[Value]) -> list[Interval]:
-        """An interval for each value, or none at all."""
-        found = [interval for old in olds if (interval := self.interval(old))]
-        return found if len(found) == len(olds) else []
-
-    def require(self, condition: Value, *relied_on: Interval) -> None:
-        # Not under `path`: what an interval needs does not depend on where it is used.
-        self.guards.update(dict.fromkeys(need for interval in relied_on for need in interval.needs))
-        if self.path is not None:
-            condition = self.ahead("or", self.ahead("not", self.path), condition)
-        self.guards[condition] = None
 
     def is_local(self, *olds: Value) -> bool:
         return all(-_LOCAL <= low and high <= _LOCAL for low, high in map(self.ranges.of, olds))
-
-    def is_position(self, variable: Value) -> bool:
-        """Of an interval's variables, these are x, y and a place within a plane or a tile, such as `x % 32`."""
-        return variable in (self.x, self.y) or (variable not in self.counted and self.ranges.of(variable)[1] < _TILE)
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         op = instruction.op
@@ -138,10 +57,13 @@ class _Speculator(Rewriter):
             self.ahead.location = instruction.location
             return self.ahead.append(op, operands, [instruction.result.type], instruction.attributes)
         self.inside.update(instruction.results, *(region.arguments for region in instruction.regions))
+        self.fixed.update(
+            new for old, new in zip(instruction.operands, operands, strict=True) if old not in self.inside
+        )
         if op == "if":
             return self.branch(instruction, operands[0])
         if op == "for":
-            return self.counted_loop(instruction, operands)
+            return guard_loop(self, instruction, operands, small=self.address_width == 32)
         if op == "check_index" and self.drop_check(instruction):
             return ()
         if op == "check" and self.path is not None and instruction.operands[0] not in self.inside:
@@ -165,49 +87,14 @@ class _Speculator(Rewriter):
                     operands[place] = small
         return operands
 
-    def settle(self, instruction: Instruction, value: Value) -> Value:
-        """Records that the preamble computes this result."""
-        self.inside.discard(instruction.result)
-        return value
-
-    def pass_on(self, instruction: Instruction, place: int, operands: list[Value]) -> Value:
-        """Records that the result is just one of the operands."""
-        self.intervals[instruction.result] = self.interval(instruction.operands[place])
-        return operands[place]
-
-    def drop_check(self, check: Instruction) -> bool:
-        if self.path is None or not (operands := self.intervals_of(check.operands)):
-            return False
-        index, extent = operands
-        if not extent.is_point:
-            return False
-        index = self.arithmetic.within(index, -(2**62), 2**62)
-        self.require(TRUE, index, extent)
-        if index.least < 0:
-            self.require_end(index.low, None)
-        self.require_end(index.high, extent.low)
-        return True
-
-    def require_end(self, end: Value, extent: Value | None) -> None:
-        """That it is below `extent`, or else not negative. Of a stencil's ends, only the outermost is tested."""
-        terms, offset = self.linear.of(end)
-        key = _Family(self.path, extent, frozenset(terms.items()), offset + 2**31 >> 32)
-        outwards = offset if extent else -offset
-        if key not in self.outermost or outwards > self.outermost[key][0]:
-            self.outermost[key] = outwards, end
-
-    def guard(self) -> Value:
-        for (path, extent, *_), (_, end) in self.outermost.items():
-            self.path = path
-            self.require(self.ahead("lt", end, extent) if extent else self.ahead("le", 0, end))
-        return reduce(lambda a, b: self.ahead("and", a, b), [TRUE, *self.guards])
-
     def compare(self, instruction: Instruction, operands: list[Value]) -> Value | None:
         if not operands[0].scalar.is_integer or self.is_local(*instruction.operands):
             return None
         if not (pair := self.intervals_of(instruction.operands)):
             return None
         a, b = pair
+        if a.slopes and b.slopes and (gap := self.distance(a, b, operands)) and gap.is_point:
+            a, b = constant_interval(0), gap
         variables = a.slopes.keys() | b.slopes.keys()
         if variables and not self.is_edge_test(instruction, a, b):
             return None
@@ -256,7 +143,7 @@ class _Speculator(Rewriter):
         interval = self.interval(instruction.operands[0]) if operands[0].scalar.is_integer else None
         if interval is None or interval.slopes.get(self.x) != 1:
             return None
-        if self.is_local(instruction.result) or self.ranges.of(instruction.operands[0])[0] < -_TILE:
+        if self.is_local(instruction.result) or self.ranges.of(instruction.operands[0])[0] < -TILE:
             return None  # a distance from some point, not from the edge
         self.require(self.ahead("le", 0, interval.low), interval)
         return self.pass_on(instruction, 0, operands)
@@ -281,14 +168,22 @@ class _Speculator(Rewriter):
         return None
 
     def divide(self, instruction: Instruction, operands: list[Value]) -> Value | None:
+        """Expects a positive divisor, which saves rounding down, and a small one if the dividend is."""
+        type, (a, divisor) = instruction.result.scalar, map(self.interval, instruction.operands)
+        if type not in (I32, I64) or divisor is None or not divisor.is_point:
+            return None
+        along_x = a and a.slopes.get(self.x) in (1, -1) and self.y not in a.slopes
+        if a and along_x and divisor.most >= 2 * LONG_PERIOD and not self.is_local(instruction.operands[0]):
+            if all(abs(slope or 0) < LONG_PERIOD for slope in a.slopes.values()):  # long steps soon leave a row
+                return self.within_row(instruction, operands, a, divisor)
+        if isinstance(operands[1], Constant):
+            return None
+        is_small = within(self.ranges.of(instruction.operands[0]), WHOLE[I32])
+        operands[1] = self.ahead.cast(self.expect_within(divisor, 1, (I32 if is_small else type).highest), type)
+        return None
+
+    def within_row(self, instruction: Instruction, operands: list[Value], a: Interval, divisor: Interval) -> Value:
         """`x // width` and `x % width`: expect the box to lie within one row."""
-        if instruction.result.type not in (I32, I64) or not (pair := self.intervals_of(instruction.operands)):
-            return None
-        a, divisor = pair
-        if not divisor.is_point or a.slopes.get(self.x) not in (1, -1) or self.y in a.slopes:
-            return None
-        if divisor.most < 2 * _LONG_PERIOD or self.is_local(instruction.operands[0]):
-            return None
         ahead = self.ahead
         a, divisor = self.arithmetic.within(a, -(2**61), 2**61), self.arithmetic.within(divisor, 1, 2**61)
         quotient = ahead("floor_div", a.low, divisor.low)
@@ -318,9 +213,28 @@ class _Speculator(Rewriter):
             self.require(TRUE, interval)
             if source.bits == 32:  # shapes know the lanes' distances modulo 2**32
                 self.guards[self.ahead("lt", self.ahead("sub", interval.high, interval.low), 2**31)] = None
+            if target is I64 and source.bits == 32 and not self.is_fixed_step(interval):
+                return self.widened(instruction.operands[0])
             return self.build("cast", operands[0], type=target, no_wrap=True)
         self.require(TRUE, self.arithmetic.fitting(interval, I32))  # few chips convert vectors of i64
         return self.build.cast(self.build.cast(operands[0], I32), target)
+
+    def is_fixed_step(self, interval: Interval) -> bool:
+        return interval.slopes[self.x] is not None and self.counted.isdisjoint(interval.slopes)
+
+    def widened(self, old: Value, depth: int = 6) -> Value:
+        """A sum that has an interval, computed again in 64 bits, where its strides and runs can be seen."""
+        definition, interval = old.definition, self.interval(old)
+        assert interval is not None
+        if old not in self.inside:
+            self.fixed.add(interval.low)
+            return interval.low
+        if definition and definition.op == "cast" and definition.operands[0].type is I64:
+            return self.lookup(definition.operands)[0]
+        if definition and definition.op in ("add", "sub", "mul") and old.type is I32 and depth:
+            return self.build(definition.op, *(self.widened(each, depth - 1) for each in definition.operands))
+        self.guards[self.ahead("lt", self.ahead("sub", interval.high, interval.low), 2**31)] = None
+        return self.build("cast", *self.lookup([old]), type=I64, no_wrap=True)
 
     def branch(self, instruction: Instruction, condition: Value) -> list[Value]:
         outer, regions = self.path, []
@@ -332,57 +246,6 @@ class _Speculator(Rewriter):
             regions.append(self.region(region))
         self.path = outer
         return self.build.append("if", [condition], [result.type for result in instruction.results], None, regions)
-
-    def counted_loop(self, loop: Instruction, operands: list[Value]) -> list[Value]:
-        """Bounds the counter, and makes the loop uniform where all units can be expected to take as many steps."""
-        (region,) = loop.regions
-        counter, bounds = region.arguments[0], self.intervals_of(loop.operands[:3])
-        if not bounds or counter.type is not I64 or not bounds[2].is_point:
-            return self.copy(loop, operands)
-        arithmetic, build = self.arithmetic, self.build
-        start, stop, step = (arithmetic.within(bound, -(2**60), 2**60) for bound in bounds)
-        if step.most < 0:
-            length, pace = arithmetic.subtract(start, stop), arithmetic.scale(step, -1)
-        else:
-            length, pace = arithmetic.subtract(stop, start), arithmetic.within(step, 1, 2**60)
-        if step.least < 0 < step.most and self.x not in start.slopes:
-            return self.copy(loop, operands)
-        # Units of one gang take nearly as many steps only if the length follows the position and the steps are long.
-        if length is None or not (
-            length.is_point or (all(map(self.is_position, length.slopes)) and pace.most >= _LONG_PERIOD)
-        ):
-            if step.least == step.most == 1:
-                last = self.ahead("sub", stop.high, 1)
-                slopes = dict.fromkeys([counter, *start.slopes, *stop.slopes])
-                needs = start.needs + stop.needs
-                self.intervals[counter] = Interval(start.low, last, start.least, stop.most - 1, slopes, needs)
-            return self.copy(loop, operands)
-
-        zero = constant(I64, 0)
-        fewest, count = (arithmetic.trips(zero, end, pace.low) for end in (length.low, length.high))
-        ragged = not length.is_point and not exits(loop)  # the trips that all units make, then the rest under a mask
-        if ragged:
-            fewest, count = (self.ahead("max", each, 0) for each in (fewest, count))
-        common = fewest if ragged else count
-        trips = Interval(common, common, min(length.least, 0), max(length.most, 0), {}, length.needs + pace.needs)
-        self.intervals[counter] = arithmetic.counter(counter, start, step, trips)
-        if start.is_point and stop.is_point:
-            return self.copy(loop, operands)
-        alike = self.ahead("eq", fewest, count)
-        self.require(TRUE if ragged else alike, trips)
-
-        def body(number: Value, *carried: Value) -> list[Value]:
-            return self.inline(region, [build("add", operands[0], build("mul", number, operands[2])), *carried])
-
-        def rest() -> list[Value]:
-            general = Rewriter(build)
-            general.values = self.values
-            return general.copy(
-                loop, [build("add", operands[0], build("mul", common, operands[2])), *operands[1:3], *results]
-            )
-
-        results = build.for_(zero, common, constant(I64, 1), operands[3:], body)
-        return build.if_(self.ahead("not", alike), rest, lambda: results) if ragged else results
 
 
 _RULES = {

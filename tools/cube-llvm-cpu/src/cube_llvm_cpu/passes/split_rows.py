@@ -3,7 +3,7 @@
     row, column = i // width, i % width    ==>    for each stretch of i within one row:
                                                       column = first column + (i - first i)
 
-Every gang then has one row and adjacent columns.
+Every gang then has one row and adjacent columns. The column may be taken apart in its turn.
 Rows so short that idle lanes would cost more than gathers are left alone.
 """
 
@@ -37,6 +37,7 @@ class _Splitter(Rewriter):
         super().__init__(FoldingBuilder())
         self.ranges, self.lanes = ranges(kernel), lanes
         self.firsts: dict[Instruction, tuple[Value, Value]] = {}  # by division: the first unit's dividend and result
+        self.divisors: dict[Instruction, Value] = {}  # by division, where rows are left alone
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         build = self.build
@@ -44,10 +45,12 @@ class _Splitter(Rewriter):
             dividend, result = self.firsts[instruction]
             moved = build("add", result, build("sub", operands[0], dividend))
             return [result if instruction.op == "floor_div" else moved]
+        if instruction in self.divisors:
+            operands[1] = self.divisors[instruction]
         if instruction.op == "each_unit":
-            divisions, simple = self.divisions(instruction)
-            shortest = self.shortest_row(instruction.regions[0], divisions)
-            if divisions := [each for each in divisions if self.ranges.of(each.operands[1])[1] >= shortest]:
+            shortest = self.shortest_row(instruction.regions[0], self.divisions(instruction, 0)[0])
+            divisions, simple = self.divisions(instruction, shortest)
+            if divisions:
                 self.split(instruction, divisions, simple, shortest)
                 return ()
         return self.copy(instruction, operands)
@@ -59,21 +62,22 @@ class _Splitter(Rewriter):
         work = weighted_count(region, lambda each: True) + MATHS_COST * weighted_count(region, is_maths)
         return min(self.lanes * (work + _STRETCH) // (work + _GATHER * gathers) + 1, _LONG_ENOUGH)
 
-    def divisions(self, units: Instruction) -> tuple[list[Instruction], list[Instruction]]:
+    def divisions(self, units: Instruction, shortest: int) -> tuple[list[Instruction], list[Instruction]]:
         """Those of x plus an offset by a common value, and the pure instructions that need no more than x."""
         (region,) = units.regions
         x, linear = region.arguments[0], Linear()
         unknown, moving = {*region.arguments[1:]}, {x}
+        quotients, counting = set[Value](), {x}  # of what is moving, these stand still in a stretch, or count up
         divisions, simple = [], []
 
         def follows(value: Value) -> bool:
             """Whether it grows by one with x, in 64 bits or, as `i32(x)` does, in 32."""
             terms = linear.of(value).terms
-            steps = [term for term in terms if term in moving]
+            steps = [term for term in terms if term in moving and term not in quotients]
             if len(steps) != 1 or terms[steps[0]] != 1:
                 return False
             sources = operands_of(steps[0], "cast") if value.type in (I32, U32) else ()
-            return steps[0] is x or any(source.type is I64 and follows(source) for source in sources)
+            return steps[0] in counting or any(source.type is I64 and follows(source) for source in sources)
 
         for each in region.walk():
             if not is_pure(each) or not unknown.isdisjoint(each.operands):
@@ -82,12 +86,19 @@ class _Splitter(Rewriter):
             simple.append(each)
             if each.op in ("floor_div", "floor_mod") and each.operands[1] not in moving:
                 shuffled = isinstance(divisor := each.operands[1], Constant) and divisor.value in _SHUFFLED
-                small = max(map(abs, self.ranges.of(each.operands[0]))) < 2**62
-                if small and not shuffled and follows(each.operands[0]):
+                dividend, long_enough = each.operands[0], self.ranges.of(divisor)[1] >= shortest
+                is_rest = any(term in quotients or term in counting - {x} for term in linear.of(dividend).terms)
+                if (is_rest or not self.may_wrap(dividend)) and long_enough and not shuffled and follows(dividend):
                     divisions.append(each)
-            if not moving.isdisjoint(each.operands):
+                    (quotients if each.op == "floor_div" else counting).add(each.result)
+            if moved := moving.intersection(each.operands):
                 moving.add(each.result)
+                if moved <= quotients:
+                    quotients.add(each.result)
         return divisions, simple
+
+    def may_wrap(self, dividend: Value) -> bool:
+        return max(map(abs, self.ranges.of(dividend))) >= 2**62
 
     def split(self, units: Instruction, divisions: list[Instruction], simple: list[Instruction], shortest: int) -> None:
         build = self.build
@@ -106,18 +117,23 @@ class _Splitter(Rewriter):
                 dividend, divisor, result = first.lookup([*division.operands, division.result])
                 self.firsts[division] = dividend, result
                 rest_of_row = build("sub", divisor, build("floor_mod", dividend, divisor))
-                length = build("min", length, build.cast(rest_of_row, I64))
-                if dividend.type is not I64:  # a stretch also ends where the dividend wraps
-                    length = build("min", length, build("sub", dividend.scalar.highest + 1, build.cast(dividend, I64)))
+                length = build("min", length, build("max", build.cast(rest_of_row, I64), 1))
+                if dividend.type is not I64 or self.may_wrap(division.operands[0]):  # a stretch also ends there
+                    room = build("sub", dividend.scalar.highest, build("max", build.cast(dividend, I64), 0))
+                    length = build("add", build("min", build("sub", length, 1), room), 1)
             stop = build("add", start, length)
             self.copy(units, [start, stop])
             return [stop]
 
         def unsplit() -> None:
+            self.divisors = dict(zip(divisions, usual, strict=True))
             build.append("each_unit", (), (), {**units.attributes, "general": True}, [self.region(units.regions[0])])
+            self.divisors = {}
 
         divisors = first_unit(build("run_start")).lookup(division.operands[1] for division in divisions)
         short = build("lt", reduce(partial(build, "min"), (build.cast(each, I64) for each in divisors)), shortest)
+        usual = [build("min", build("max", each, 1), I32.highest) for each in divisors]  # these divide in 32 bits
+        short = reduce(partial(build, "and"), map(partial(build, "eq"), usual, divisors), short)
         if short != FALSE:
             build.if_(short, unsplit)
         build.if_(build("not", short), lambda: build.loop([build("run_start")], stretch)[:0])
