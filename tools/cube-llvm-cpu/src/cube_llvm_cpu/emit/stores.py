@@ -39,7 +39,7 @@ def emit_store(gang: Gang, instruction: Instruction) -> None:
 def _store_runs(access: Access, runs: list[range], vectors: dict[int, Register]) -> None:
     code = access.code
     with code.block() as done:
-        if packed := is_packed(access, runs):
+        if not access.gang.mask and (packed := is_packed(access, runs)):
             with code.when(packed):
                 store_packed(access, runs[0], [vectors[at] for at in runs[0]])
                 code.jump(done)

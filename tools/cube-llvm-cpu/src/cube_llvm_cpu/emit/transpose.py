@@ -9,7 +9,9 @@ from cube_llvm_cpu.emit.function import Function, Register
 def suits_runs(access: Access, distances: Iterable[int]) -> bool:
     """Whether to move runs. Without AVX-512's free permutes, that also beats shuffling dense vectors of four."""
     of_four = access.size == access.shape.step == len(set(distances)) == 4 and not access.gang.machine.has_masks
-    return access.gang.mask is None and (access.shape.is_scattered or of_four)
+    if access.gang.mask:
+        return access.shape.is_scattered and access.instruction.op == "store"
+    return access.shape.is_scattered or of_four
 
 
 def split_runs(access: Access, distances: Iterable[int]) -> list[range]:
@@ -32,12 +34,14 @@ def load_runs(access: Access, pointers: Sequence[Register], run: range) -> list[
 
 
 def store_runs(access: Access, pointers: Sequence[Register], run: range, vectors: Sequence[Register]) -> None:
-    code, side = access.code, _side(run)
+    code, side, mask = access.code, _side(run), access.gang.mask
+    spare = mask and code.allocate("[16 x i8], align 16")  # where inactive lanes write
     rows = _transpose(code, [*vectors, *[vectors[-1]] * (side - len(run))])
     for lane, pointer in enumerate(pointers):
         start = lane - lane % side
         row = code.shuffle(rows[lane % side], range(start, start + len(run)))
-        code.store(row, _moved(access, pointer, run), access.size)
+        target = _moved(access, pointer, run)
+        code.store(row, code.select(code.extract(mask, lane), target, spare) if mask and spare else target, access.size)
 
 
 def _side(run: range) -> int:

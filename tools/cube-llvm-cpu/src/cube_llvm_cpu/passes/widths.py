@@ -88,6 +88,7 @@ def choose_gang(region: Region, lanes: int, columns: int | None, rows: int) -> G
     weight = max((sum(max(value.scalar.size // 4, 1) for value in carried(loop) if not shapes.of(value).is_known)
                   for loop in loops), default=0)  # fmt: skip
     vectors = floor_power_of_two(_CHAINS // (weight or _straight_weight(region)))
+    chains = vectors
     if scattered:  # only a chain of gathers, each waiting for the last, gains from more of them at once
         chained = any(_chases(loop, shapes) for loop in loops)
         vectors = min(vectors, 2) if chained else 1
@@ -98,7 +99,11 @@ def choose_gang(region: Region, lanes: int, columns: int | None, rows: int) -> G
         width //= 2
     together = floor_power_of_two(vectors * lanes // max(width, lanes)) if sharing else 1
     if scattered and _rows_can_share(region, loops, shapes):
-        together = run_length(region, shapes, region.arguments[1])
+        by_row = dependents(region, region.arguments[1:2])
+        gathers_once = loops and not any(
+            each.operands[1] in by_row for body in hot for each in scattered_accesses(body, shapes)
+        )
+        together = chains // vectors if gathers_once else run_length(region, shapes, region.arguments[1])
     return Gang(width, min(together, rows & -rows), columns_first=bool(loops))
 
 
