@@ -196,8 +196,8 @@ def traced_product():
 
 @pytest.mark.parametrize(("cpu", "schedule"), [(None, "team"), *((cpu, "cubes") for cpu in LEVELS[:-1])])
 def test_each_register_blocking_on_the_cpu(cpu, schedule):
-    a, b = (np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32) for shape in ((103, 70), (70, 61)))
-    c = np.zeros((103, 61), np.float32)
+    a, b = (np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32) for shape in ((103, 70), (70, 53)))
+    c = np.zeros((103, 53), np.float32)
     devices.load("cpu", compile_module(traced_product(), schedule=schedule, cpu=cpu), "product").launch(
         (1, 1, 1), [a, b, c]
     )

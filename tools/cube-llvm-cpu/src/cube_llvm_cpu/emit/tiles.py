@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cube_ir.ir import Instruction, Value
@@ -108,19 +108,6 @@ def clear_unless_whole(tile: Matrix, extents: Extents, rows: int, cols: int) -> 
     with code.when(code.binary("or", code.compare("ne", extents[0], rows), code.compare("ne", extents[1], cols))):
         with code.count(i64(0), i64(rows * cols), BLOCK) as at:
             tile.write(literal(tile.element, 0, BLOCK), tile.move(tile.base, at))
-
-
-def any_of(tile: Matrix, extents: Extents, test: Callable[[Register], Register]) -> Register:
-    """Whether the test holds for an element of the runs that cover the extents."""
-    code, found = tile.code, tile.code.variable(literal("i1", 0, BLOCK))
-    with code.count(i64(0), extents[1], BLOCK) as col, code.count(i64(0), extents[0]) as row:
-        found.set(code.binary("or", found.get(), test(tile.read(tile.at(row, col), BLOCK))))
-    return code.any(found.get())
-
-
-def widened(code: Function, bits: Register) -> Register:
-    """From bf16 to f32."""
-    return code.convert("bitcast", code.binary("shl", code.resize(bits, "i32", signed=False), 16), "float")
 
 
 def emit_tile_copy(gang: Gang, instruction: Instruction) -> None:
