@@ -127,6 +127,15 @@ def test_attention(draw, close, causal, queries, keys):
     close(ck.attention(q, k, v, causal), expected, q, 4)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_causal_attention_hides_later_values_that_are_not_finite(draw, close):
+    q, k, v = draw((1, 70, 20)), draw((1, 150, 20)), draw((1, 150, 12))
+    expected = functional.scaled_dot_product_attention(exact(q), exact(k), exact(v), is_causal=True)
+    v[0, 66, 3], v[0, 69, 11], v[0, 70] = np.inf, np.nan, np.nan
+    expected[0, 66:, 3], expected[0, 69:, 11] = np.inf, np.nan
+    close(ck.attention(q, k, v, causal=True), expected, q, 4)
+
+
 @pytest.mark.parametrize("dtype", OTHER_FLOATS)
 def test_attention_of_other_floats(draw, close, dtype):
     q, k, v = draw((3, 1, 2, 10, 8), dtype)

@@ -13,6 +13,7 @@ from cube_kernels.sizes import Shape, ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, LARGEST_FRAGMENT, PLANE, matrices_at, planes, staged, tile_size
 
 _FEW_QUERIES = 4
+_MENDED = 16  # queries that `mend` looks at together, which always lie in one fragment of `attend`
 _LOWEST = {f32: -3e38, f64: -1e308}  # a peak starts finite, so that a score of -inf has no weight
 
 
@@ -54,7 +55,24 @@ def attend_singly(q: Tensor, k: Tensor, v: Tensor, out: Tensor, sizes: Const[Sha
                   causal: Const[bool]) -> None:  # fmt: skip
     """For so few queries that a tile would be mostly padding, as in decoding. A plane takes each query."""
     head, query = divmod(cube.CUBE_POS, q.shape[-2])
-    (out, q, k, v), real, unit = matrices_at(head, out, q, k, v), cube.comptime(wide(q.dtype)), cube.UNIT_POS
+    _attend_once(query, *matrices_at(head, out, q, k, v), sizes, scale, causal)
+
+
+@cube.kernel(default_float=f32, bounds="masked")
+def mend(q: Tensor, k: Tensor, v: Tensor, out: Tensor, sizes: Const[Shape], scale: Const[float]) -> None:
+    """`attend` hides a later value by a weight of 0, which gives NaN if that is not finite. Those queries run again."""
+    head, block = divmod(cube.CUBE_POS, ceil_div(q.shape[-2], _MENDED))
+    (out, q, k, v), first, spoilt = matrices_at(head, out, q, k, v), block * _MENDED, False
+    for at in range(0, out.shape[1], PLANE):  # what is hidden from any of them is hidden from the first
+        spoilt |= math.isnan(out[first, at + cube.UNIT_POS])
+    if cube.plane_any(spoilt):
+        for query in range(first, min(first + _MENDED, len(q))):
+            _attend_once(query, out, q, k, v, sizes, scale, True)
+
+
+@cube.func
+def _attend_once(query: Any, out: Any, q: Any, k: Any, v: Any, sizes: Any, scale: Any, causal: Any) -> Any:
+    real, unit = cube.comptime(wide(q.dtype)), cube.UNIT_POS
     own = [real(q[query, at + unit]) * scale for at in range(0, sizes[0], PLANE)]
     mixed = [real(0) for _ in range(0, sizes[1], PLANE)]
     peak, total, shared = real(_LOWEST[real]), real(0), cube.shared(real, PLANE)
@@ -100,12 +118,20 @@ def _plan(of_q: Any, of_k: Any, of_v: Any, causal: bool, scale: float | None) ->
         raise ValueError(f"{shapes}, but q and k need equally many features, and k and v equally many positions")
     heads, queries = math.prod(q.shape[:-2]), q.shape[-2]
     features, outputs = (16 * max(ceil_div(each.shape[-1], 16), 1) for each in (q, v))
-    if block := _tiling(queries, k.shape[-2], features, outputs, q):
-        launch = attend[heads * ceil_div(queries, block[0]), PLANE if q.on_cpu else GPU_UNITS]
-    else:
-        launch, block = attend_singly[heads * queries, PLANE], ()
     scale = (q.shape[-1] or 1) ** -0.5 if scale is None else scale
-    return plan(launch, [q, k, v], q.like((*q.shape[:-1], v.shape[-1])), (*block, features, outputs), scale, causal)
+    result, block = q.like((*q.shape[:-1], v.shape[-1])), _tiling(queries, k.shape[-2], features, outputs, q)
+    if not block:
+        return plan(attend_singly[heads * queries, PLANE], [q, k, v], result, (features, outputs), scale, causal)
+    launch = attend[heads * ceil_div(queries, block[0]), PLANE if q.on_cpu else GPU_UNITS]
+    sizes, mending = (*block, features, outputs), mend[heads * ceil_div(queries, _MENDED), PLANE]
+    if not causal:
+        return plan(launch, [q, k, v], result, sizes, scale, False)
+
+    def step(q: Any, k: Any, v: Any, out: Any) -> None:
+        launch(q, k, v, out, sizes, scale, True)
+        mending(q, k, v, out, sizes[2:], scale)
+
+    return plan(step, [q, k, v], result)
 
 
 def attention(q: Any, k: Any, v: Any, causal: bool = False, *, scale: float | None = None, out: Any = None) -> Any:
