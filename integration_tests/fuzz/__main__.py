@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from integration_tests.fuzz.generate import generate
+from integration_tests.fuzz.generate import MAKERS, generate
 from integration_tests.fuzz.shrink import shrink
 from integration_tests.fuzz.stages import DEFAULT_STAGES, STAGES
 from integration_tests.fuzz.worker import Failure, Worker
@@ -20,6 +20,7 @@ def command(
     count: Annotated[int, typer.Option(help="How many kernels to generate.")] = 100,
     seed: Annotated[int, typer.Option(help="The seed of the first; the others count up from it.")] = 0,
     small: Annotated[bool, typer.Option("--small", help="Make short kernels, which take a third of the time.")] = False,
+    kind: Annotated[str | None, typer.Option(help=f"Make only one of {', '.join(MAKERS)}.")] = None,
     stages: Annotated[str, typer.Option(help=f"Any of {', '.join(STAGES)}.")] = ",".join(DEFAULT_STAGES),
     save: Annotated[Path, typer.Option(help="The folder for failing cases.")] = Path("fuzz-failures"),
     shrinking: Annotated[bool, typer.Option("--shrink/--no-shrink", help="Shrink each new kind of failure.")] = True,
@@ -28,8 +29,10 @@ def command(
     names = stages.split(",")
     if unknown := set(names) - set(STAGES):
         raise typer.BadParameter(f"there is no stage {min(unknown)!r}; the stages are {', '.join(STAGES)}")
+    if kind and kind not in MAKERS:
+        raise typer.BadParameter(f"there is no kind {kind!r}; the kinds are {', '.join(MAKERS)}")
     saved = [(file.stem, file.read_text(encoding="utf-8-sig")) for file in files or ()]
-    cases = saved or ((f"seed_{number}", generate(number, small)) for number in range(seed, seed + count))
+    cases = saved or ((f"seed_{number}", generate(number, small, kind)) for number in range(seed, seed + count))
     failures: list[Failure] = []
     with Worker() as worker:
         for name, source in _announced(worker, iter(cases)) if "cpp" in names else cases:

@@ -3,16 +3,17 @@
 import linecache
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 DTYPES = {"bool": np.dtype(bool)} | {
     f"{kind}{8 * size}": np.dtype(f"{kind}{size}")
-    for kind, sizes in (("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)), ("f", (2, 4, 8)))
+    for kind, sizes in (("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)), ("f", (2, 4, 8)), ("c", (8, 16)))
     for size in sizes
 }
+SPARE = "spare"  # a field that a record has in memory, and its class lacks
 _MARGIN = 8  # elements on each side of an array, which no kernel may touch
 
 Triple = tuple[int, int, int]
@@ -26,6 +27,7 @@ class Drawn(NamedTuple):
     body: list[str]
     helpers: Sequence[str] = ()
     options: str = ""  # the decorator's, after `bounds`
+    annotations: Mapping[str, str] = {}
 
 
 class Arguments(NamedTuple):
@@ -55,7 +57,7 @@ class Case:
                     values[name] = values[other][:, ::-1]
                 case (type, shape, layout):
                     random = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
-                    memory[name] = _contents(random, DTYPES[type], 2 * math.prod(shape) + 2 * _MARGIN, name)
+                    memory[name] = _filled(random, _dtype(type), 2 * math.prod(shape) + 2 * _MARGIN, name)
                     values[name] = _view(memory[name][_MARGIN:], shape, layout)
                 case (type, number):
                     values[name] = DTYPES[type].type(number)
@@ -64,12 +66,37 @@ class Case:
         return Arguments(values, memory)
 
 
+def _dtype(type: Any) -> np.dtype:
+    """Of a name, a vector's type and lanes, or a record's fields."""
+    if isinstance(type, dict):
+        return np.dtype([(field, _dtype(inner)) for field, inner in type.items()], align=True)
+    return np.dtype((DTYPES[type[0]], type[1])) if isinstance(type, tuple) else DTYPES[type]
+
+
+def scalars_of(array: np.ndarray) -> Iterator[np.ndarray]:
+    """Views of plain numbers, which between them cover all but a record's padding."""
+    if array.dtype.names:
+        for field in array.dtype.names:
+            yield from scalars_of(array[field])
+    else:
+        yield from (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+
+
+def _filled(random: np.random.Generator, dtype: np.dtype, count: int, name: str) -> np.ndarray:
+    memory = np.full(count * dtype.itemsize, 0xA5, np.uint8).view(dtype)
+    for part in scalars_of(memory):
+        part[...] = _contents(random, part.dtype, part.size, name).reshape(part.shape)
+    return memory
+
+
 def _contents(random: np.random.Generator, dtype: np.dtype, count: int, name: str) -> np.ndarray:
     small = random.integers(-4, 40, count)
     if dtype.kind == "b":
         return small % 2 == 0
     if dtype.kind == "f":
-        if name.startswith("totals"):  # what atomics add to stays exact
+        if name.startswith("whole"):  # a zero product must be positive too
+            return (small % 8).astype(dtype)
+        if name.startswith(("totals", "held")):  # sums in any order, and products, stay exact
             return small.astype(dtype)
         special = random.choice([0.0, -0.0, np.inf, -np.inf, np.nan, 6e4, 1e-7], count)
         return np.where(random.random(count) < 0.03, special, random.normal(0, 20, count)).astype(dtype)
@@ -83,6 +110,8 @@ def _view(memory: np.ndarray, shape: tuple[int, ...], layout: str) -> np.ndarray
     count = math.prod(shape)
     if layout == "transposed":
         return memory[:count].reshape(shape[::-1]).T
+    if layout == "padded":
+        return memory[: count + count // shape[-1]].reshape(*shape[:-1], -1)[..., :-1]
     if layout == "broadcast":
         return np.broadcast_to(memory[: math.prod(shape[1:])].reshape(shape[1:]), shape)
     flat = {"packed": memory[:count], "reversed": memory[:count][::-1], "strided": memory[: 2 * count : 2]}[layout]

@@ -1,6 +1,6 @@
 """Random typed expressions, as source text.
 
-A case gives the same bits on every device, so no inexact function appears, no rounded product feeds a sum
+A case gives the same bits on every device, so no inexact function appears here, no rounded product feeds a sum
 that may fuse with it, and nothing shows the sign or payload of a NaN.
 """
 
@@ -172,7 +172,8 @@ class Expressions:
             return f"{type}({part('int')} & 31)"
 
         def quotient() -> str:
-            return f"cube.fmin({part()} {self.pick('*', '/')} {self.operand(type, part)}, {type}(30000))"
+            left, operator, right = part(), self.pick("*", "/"), self.operand(type, part)
+            return f"cube.fmin({left} * {right}, {type}(30000))" if operator == "*" else f"({left} / {right})"
 
         narrower = ("bf16", "e4m3", "e5m2", "e2m1")
         return self.one_of(

@@ -3,36 +3,50 @@
 import ast
 import math
 import re
+from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 from integration_tests.fuzz.aggregates import Aggregates
 from integration_tests.fuzz.case import Drawn
 from integration_tests.fuzz.cooperation import BARRIER, KINDS, TOTALS
 from integration_tests.fuzz.corners import Corners
 from integration_tests.fuzz.expressions import FLOATS, LOCAL, ROW, Scope
+from integration_tests.fuzz.fragments import Fragments
 from integration_tests.fuzz.idioms import Idioms
 from integration_tests.fuzz.images import Images
+from integration_tests.fuzz.maths import Maths
 from integration_tests.fuzz.statements import Lines, indent
+from integration_tests.fuzz.structured import Structured
 
 _UNITS = (1, 2, 7, 8, 16, 31, 32, 33, 64, 100, 128, (8, 8), (5, 3), (16, 2), (33, 2), (3, 4, 2), (1, 9), (32, 2, 2))
 _CUBES = (1, 1, 2, 3, 5, (2, 2), (1, 3), (2, 1, 2))
-_PARAMETER = re.compile(r"\b(?:(?:in|out|line|pairs|spread|totals|arg)_\w+|table|mirror|n)\b")
+_PARAMETER = re.compile(r"\b(?:(?:in|out|line|pairs|spread|totals|arg|near)_\w+|table|mirror|n)\b")
 _HEADER = "import cube\nfrom cube import bf16, e2m1, e4m3, e5m2, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64\n"
 
+#: By name, the maker of a kind of kernel, given the seed and whether the kernel is to be small.
+MAKERS: dict[str, Callable[[int, bool], Any]] = {
+    "general": lambda seed, small: Idioms(seed),
+    "maths": lambda seed, small: Maths(seed),
+    "images": lambda seed, small: Images(seed),
+    "corners": lambda seed, small: Corners(seed),
+    "aggregates": lambda seed, small: Aggregates(seed, small, tangled=seed % 32 >= 16),
+    "structured": Structured,
+    "fragments": Fragments,
+}
+_KIND_BY_SIXTEENTH = {3: "images", 5: "structured", 6: "maths", 9: "corners", 12: "fragments", 13: "aggregates"}
 
-def generate(seed: int, small: bool = False) -> str:
+
+def generate(seed: int, small: bool = False, kind: str | None = None) -> str:
     """A `small` kernel has up to three statements of two types, between its loads and its stores."""
-    maker: Images | Aggregates | Corners | Idioms
-    if seed % (16 if small else 4) == 3:
-        drawn = (maker := Images(seed)).draw()
-    elif seed % 16 == 13:
-        drawn = (maker := Aggregates(seed, small, tangled=seed % 32 == 29)).draw()
-    elif seed % 16 == 9:
-        drawn = (maker := Corners(seed)).draw()
-    else:
-        drawn = _draw(maker := Idioms(seed), small)
+    kind = kind or _KIND_BY_SIXTEENTH.get(seed % 16, "images" if seed % 4 == 3 and not small else "general")
+    maker = MAKERS[kind](seed, small)
+    drawn = _draw(maker, small) if isinstance(maker, Idioms) else maker.draw()
     tables = [f"SEED = {seed}", f"LAUNCH = {drawn.launch}", f"ARGUMENTS = {drawn.arguments}"]
-    head = [f"@cube.kernel(bounds={maker.bounds!r}, {drawn.options})", f"def fuzzed({', '.join(drawn.arguments)}):"]
+    parameters = (
+        f"{name}: {drawn.annotations[name]}" if name in drawn.annotations else name for name in drawn.arguments
+    )
+    head = [f"@cube.kernel(bounds={maker.bounds!r}, {drawn.options})", f"def fuzzed({', '.join(parameters)}):"]
     return ast.unparse(ast.parse("\n".join([_HEADER, *tables, *drawn.helpers, *head, *indent(drawn.body)]))) + "\n"
 
 
@@ -96,8 +110,8 @@ def _element(type: str) -> str:
 
 def _argument(maker: Idioms, name: str, units: int, names: list[str]) -> object:
     """What `case.py` makes an argument of: a number, a type with a number, or a type, a shape and a layout."""
-    role, _, type = name.partition("_")
-    type = _element(type or "int")
+    role, *words = name.split("_")
+    type = _element(words[-1] if words else "int")
     if name == "n":
         return maker.pick(0, 1, 2, 3, 5, 8, 13)
     if role == "arg":

@@ -7,10 +7,12 @@ array are values. A barrier becomes a `yield`.
 
 import ast
 import builtins
+import collections
 import dataclasses
 import enum
 import math
 import operator
+import re
 import string
 import traceback
 import typing
@@ -18,11 +20,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from integration_tests.fuzz.case import DTYPES, Case, positions
+from integration_tests.fuzz.case import DTYPES, SPARE, Case, positions
 
 #: By cube and unit, the line at which that unit faults.
 Faults = dict[tuple[int, int], int]
 
+_PLACE = re.compile(r"held\w+(\.([a-e]|real|imag)|\[[^:\]]+\])+")
 _ATOMICS = {name: getattr(operator, f"__{name}__") for name in ("add", "sub", "and", "or", "xor")}
 _ATOMICS |= {"min": min, "max": max, "exchange": lambda old, new: new}
 
@@ -31,8 +34,10 @@ class _Cast:
     def __init__(self, name: str) -> None:
         self.dtype = DTYPES[name]
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Any, *imaginary: Any) -> Any:
         dtype = self.dtype
+        if imaginary:
+            return dtype.type(complex(value, *imaginary))
         if dtype.kind not in "iu":
             return dtype.type(np.int64(value) if type(value) is int else value)
         limits = np.iinfo(dtype)
@@ -98,8 +103,36 @@ class _Records:
 class _Vector(np.ndarray):
     __iadd__ = np.ndarray.__add__
 
-    def __class_getitem__(cls, _: Any) -> Any:
-        return lambda *lanes: np.array(lanes, np.float32).view(cls)
+    def __class_getitem__(cls, arguments: Any) -> Any:
+        return lambda *lanes: np.array([*map(arguments[0], lanes)]).view(cls)
+
+
+class _Place:
+    """Part of an array of records, vectors or complex numbers. Its `value` is a copy."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        self._data = data
+
+    def __getitem__(self, index: Any) -> "_Place":
+        return _Place(self._data[*np.index_exp[index], ...])
+
+    def __getattr__(self, name: str) -> "_Place":
+        return _Place(self._data[name] if self._data.dtype.names else getattr(self._data, name))
+
+    @property
+    def value(self) -> Any:
+        data = self._data
+        if fields := [field for field in data.dtype.names or () if field != SPARE]:
+            return collections.namedtuple("Record", fields)(*(getattr(self, field).value for field in fields))
+        return _Vector[_CAST_OF[data.dtype], len(data)](*data) if data.ndim else _CAST_OF[data.dtype](data[()])
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if self._data.dtype.names:
+            for field, part in value._asdict().items():
+                getattr(self, field).value = part
+        else:
+            self._data[...] = np.asarray(value).astype(self._data.dtype)
 
 
 class _Cube(SimpleNamespace):
@@ -110,7 +143,7 @@ class _Cube(SimpleNamespace):
         vars(self).update({name: getattr(np, name) for name in "sqrt floor ceil trunc fmin isnan isinf".split()})
         vars(self).update({f"atomic_{kind}": self._atomic(rule) for kind, rule in _ATOMICS.items()})
         self.atomic_cas = self._atomic(lambda old, expected, new: new if old == expected else old)
-        self.c64, self.Vector = complex, _Vector
+        self.c64, self.c128, self.Vector = _CASTS["c64"], _CASTS["c128"], _Vector
         self.masked = False
         self.allocated: dict[int, _Array] = {}
 
@@ -147,6 +180,15 @@ class _Cube(SimpleNamespace):
 
 
 class _Translator(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> ast.AST:
+        """`held[i].x` becomes `held[i].x.value`, for those arrays are a `_Place`."""
+        if isinstance(node, ast.Subscript | ast.Attribute) and _PLACE.fullmatch(text := ast.unparse(node)):
+            return ast.Attribute(ast.parse(text, mode="eval").body, "value", node.ctx)
+        return super().visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(node.arg)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         called = getattr(node.func, "attr", "")
@@ -191,7 +233,9 @@ def run_plain(case: Case, values: dict[str, Any]) -> Faults:
     arguments = {
         name: _Array(value, cube.masked) if isinstance(value, np.ndarray) else np.asarray(value)[()]
         for name, value in values.items()
+        if not name.startswith("held")
     }
+    arguments |= {name: _Place(value) for name, value in values.items() if name.startswith("held")}
     faults: Faults = {}
     for number in range(math.prod(case.cubes)):
         cube.allocated = {}

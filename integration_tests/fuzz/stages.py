@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from integration_tests.fuzz.case import Arguments, Case, Triple
+from integration_tests.fuzz.comparison import Difference, expect_same_memory
 from integration_tests.fuzz.plain import Faults, run_plain
 from integration_tests.gpu import host
 
@@ -29,10 +30,6 @@ from cube_run.host import processor
 Launch = Callable[[Triple, list[Any]], object]
 
 _BUILT: dict[str, host.HostKernel] = {}  # by a case's source
-
-
-class Difference(Exception):
-    """Its first argument is what shrinking must keep true, and its second the details."""
 
 
 class Outcome(NamedTuple):
@@ -129,17 +126,6 @@ class _LastCube(Rewriter):
 def _is_finding(fault: KernelError) -> bool:
     """Whether only `sim` would see it, as a race or an access that has lost its check. No case should have one."""
     return type(fault) is KernelError or "unchecked access" in fault.diagnostics[0].message
-
-
-def expect_same_memory(got: Arguments, expected: Arguments) -> None:
-    for name, memory in got.memory.items():
-        other = expected.memory[name]
-        same = (memory == other) & (np.signbit(memory) == np.signbit(other)) | (memory != memory) & (other != other)
-        if not same.all():
-            view, wanted = got.values[name], expected.values[name]
-            wrong = [at for at in np.ndindex(view.shape) if str(view[at]) != str(wanted[at])]
-            details = [f"{name}{[*at]} is {view[at]}, not {wanted[at]}" for at in wrong[:3]]
-            raise Difference("other results", "\n".join(details) or f"memory around '{name}' changed")
 
 
 def _frontend(trial: Trial) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from integration_tests.fuzz.aggregates import TANGLED
-from integration_tests.fuzz.stages import STAGES, Difference, Trial, build_cpp
+from integration_tests.fuzz.comparison import Difference
+from integration_tests.fuzz.stages import STAGES, Trial, build_cpp
 
 from cube_ir.diagnostics import CompileError, CubeError
 
