@@ -230,15 +230,15 @@ def corner_product(a, b, out):
     [(0, 0, 0), (-126, 0, -126), (0, -126, -126), (-70, -70, -140), (-57, -56, -130), (-56, -56, -130), (0, 0, -140)],
 )
 def test_bf16_products_keep_subnormals(left, right, start):
-    a, b, c = (np.random.default_rng(0).integers(-4, 5, shape) * 1.0 for shape in ((15, 13), (13, 27), (15, 27)))
-    a[3], b[:2, 20] = [129 / 128, -130 / 128, *[0] * 11], [129 / 128, 1]  # whose sum is only 2**-14
+    a, b, c = (np.random.default_rng(0).integers(-4, 5, shape) * 1.0 for shape in ((15, 14), (14, 27), (15, 27)))
+    a[3], b[:2, 20] = [129 / 128, -130 / 128, *[0] * 12], [129 / 128, 1]  # whose sum is only 2**-14
     a[4], a[5], b[:, 21] = 0, a[5] / 8, b[:, 21] / 8
     a, b, c = a * 2.0**left, b * 2.0**right, c * 2.0**start
-    for rows, cols in (15, 27), (5, 21):
+    for rows, depth, cols in (15, 14, 27), (5, 13, 21):
         out = c[:rows, :cols].astype(np.float32)
         with cube.device("cpu"):
-            corner_product[1, 32](a[:rows].astype(bf16.dtype), b[:, :cols].astype(bf16.dtype), out)
-        np.testing.assert_array_equal(out, (a @ b + c)[:rows, :cols].astype(np.float32))
+            corner_product[1, 32](a.astype(bf16.dtype)[:rows, :depth], b.astype(bf16.dtype)[:depth, :cols], out)
+        np.testing.assert_array_equal(out, (a[:, :depth] @ b[:depth] + c)[:rows, :cols].astype(np.float32))
 
 
 @pytest.mark.parametrize(("device", "dtype"), [("sim", f32), ("cpu", f32), ("cpu", bf16)])

@@ -55,7 +55,8 @@ def attend_singly(q: Tensor, k: Tensor, v: Tensor, out: Tensor, sizes: Const[Sha
                   causal: Const[bool]) -> None:  # fmt: skip
     """For so few queries that a tile would be mostly padding, as in decoding. A plane takes each query."""
     head, query = divmod(cube.CUBE_POS, q.shape[-2])
-    _attend_once(query, *matrices_at(head, out, q, k, v), sizes, scale, causal)
+    out, q, k, v = matrices_at(head, out, q, k, v)
+    _attend_once(query, out, q, k, v, sizes, scale, causal)
 
 
 @cube.kernel(default_float=f32, bounds="masked")

@@ -5,35 +5,42 @@ That instruction is two fused multiply-adds, the odd term first, but takes subno
 """
 
 from dataclasses import replace
+from functools import partial, reduce
 
 from cube_ir.ops import BLOCK
 from cube_llvm_cpu.emit.function import Function, Register, i64, literal
-from cube_llvm_cpu.emit.tiles import Extents, Matrix
+from cube_llvm_cpu.emit.tiles import Matrix, first_lanes
 
 _LEAST = (127 - 56) << 7  # the bits of 2^-56
 
 
-def as_pairs(tile: Matrix) -> Matrix:
-    return replace(tile, element="i32", size=4, down=i64(BLOCK // 2), panel=tile.panel // 2)
+def in_pairs(a: Matrix, b: Matrix, spare: Matrix, extents: tuple[Register, Register, Register], n: int,
+             k: int) -> tuple[Matrix, Matrix, Register]:  # fmt: skip
+    """A as it lies, B with each element beside the one below it, and whether either has an element that is too small.
 
+    The rows of both are adjacent elements. The extents are rows, steps along k, and columns.
+    """
+    code, (rows, steps, cols) = a.code, extents
+    depth = code.binary("shl", steps, 1)
+    least = code.variable(literal("i16", -1, BLOCK))
 
-def pair_rows(b: Matrix, spare: Matrix, extents: Extents) -> Matrix:
-    """Each element joins the one below it."""
-    code, pairs = b.code, replace(as_pairs(spare), down=i64(BLOCK))
-    with code.count(i64(0), extents[1], BLOCK) as col, code.count(i64(0), extents[0]) as row:
-        both = b.read(b.at(code.binary("mul", row, 2), col), 2 * BLOCK)
-        pairs.write(code.shuffle(both, [at // 2 + at % 2 * BLOCK for at in range(2 * BLOCK)]), pairs.at(row, col))
-    return pairs
+    def read(factor: Matrix, row: Register, size: int, extent: Register) -> list[Register]:
+        masks = {col: first_lanes(code, code.binary("sub", extent, col)) for col in range(0, size, BLOCK)}
+        runs = [factor.read(factor.at(row, i64(col)), BLOCK, mask) for col, mask in masks.items()]
+        keys = (code.binary("sub", code.binary("shl", run, 1), 1) for run in runs)  # no sign, and 0 is the greatest
+        least.set(reduce(partial(code.intrinsic, "umin"), [*keys, least.get()]))
+        return runs
 
-
-def has_tiny(tile: Matrix, count: int) -> Register:
-    code, lanes = tile.code, BLOCK * BLOCK // 2
-    least = code.variable(literal("i16", -1, lanes))
-    with code.count(i64(0), i64(count), lanes) as at:
-        # The sign is shifted out, and 0 wraps round to the greatest.
-        keys = code.binary("sub", code.binary("shl", tile.read(tile.move(tile.base, at), lanes), 1), 1)
-        least.set(code.intrinsic("umin", least.get(), keys))
-    return code.any(code.compare("ult", least.get(), 2 * _LEAST - 1))
+    with code.count(i64(0), rows) as row:
+        read(a, row, k, depth)
+    pairs = replace(spare, element="i32", size=4, panel=spare.panel // 2)
+    with code.count(i64(0), steps) as step:
+        upper, lower = (read(b, code.binary("add", code.binary("shl", step, 1), below), n, cols) for below in (0, 1))
+        for run, (first, second) in enumerate(zip(upper, lower, strict=True)):
+            both = code.shuffle(first, [at // 2 + at % 2 * BLOCK for at in range(2 * BLOCK)], second)
+            pairs.write(both, pairs.at(step, i64(run * BLOCK)))
+    left = replace(a, element="i32", down=code.binary("ashr", a.down, 1), panel=a.panel // 2)  # `size` is its alignment
+    return left, pairs, code.any(code.compare("ult", least.get(), 2 * _LEAST - 1))
 
 
 def add_pairs(code: Function, a: Register, b: Register, c: Register) -> Register:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 from cube_ir.ir import Instruction, Value
 from cube_ir.ops import BLOCK
@@ -17,7 +18,7 @@ from cube_llvm_cpu.emit.function import Function, Register, Variable, i64, liter
 from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.machine import Machine
 from cube_llvm_cpu.emit.masked_terms import Factor, restore_masked_terms
-from cube_llvm_cpu.emit.pairs import add_pairs, add_tiny_pairs, as_pairs, has_tiny, pair_rows
+from cube_llvm_cpu.emit.pairs import add_pairs, add_tiny_pairs, in_pairs
 from cube_llvm_cpu.emit.prefetch import Forecast
 from cube_llvm_cpu.emit.tiles import (
     Copier,
@@ -36,15 +37,22 @@ _CONFLICTING = 512  # bytes: rows that lie a multiple of this apart compete for 
 _FEW_ROWS = 8  # of A: too few to pay for a copy of B
 
 
+class _Terms(NamedTuple):
+    """A and B as the patches read them."""
+
+    a: Matrix
+    b: Matrix
+    steps: Register  # along k
+    has_tiny: Register | None = None  # only for pairs of bf16
+
+
 def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
     code, operands, attributes = gang.code, instruction.operands, instruction.attributes
     (sums, _, plane), stored_to, (m, n, k) = operands[12:15], operands[15:], (attributes[size] for size in "mnk")
     left = _factor(gang, operands[:6], plane, attributes["in_tiles"][0], m, k)
     right = _factor(gang, operands[6:12], plane, attributes["in_tiles"][1], k, n)
     (rows, a_depth), (b_depth, cols) = left.extents, right.extents
-    a, b, depth = _arranged(
-        gang, instruction, left.matrix, right.matrix, rows, code.intrinsic("smin", a_depth, b_depth), cols
-    )
+    a, b, depth, has_tiny = _arranged(gang, instruction, left, right)
 
     tile = result = tile_of(gang, sums, plane, m, n)
     straight = literal("i1", 0)  # whether the patches go straight to the array
@@ -61,14 +69,14 @@ def emit_tile_multiply(gang: Gang, instruction: Instruction) -> None:
     widths = [width for width in (4, 2, 1) if width * BLOCK <= n and width <= _widest(gang.machine, tile.size)]
     tallest = _heights(gang.machine, tile.size, widths[0])[0]
     patches_down = max(m // tallest - 1, 1)  # an underestimate, as the window may be shorter than the fragment
-    trips = patches_down * n // (widths[0] * BLOCK) * k * operands[0].scalar.size // a.size
+    trips = patches_down * n // (widths[0] * BLOCK) * k // (2 if has_tiny else 1)
     forecasts = take_forecasts(gang, m, n * tile.size)
-    c, in_pairs = None if attributes["from_zero"] else tile, a.element != tile.element
-    patches = _Patches(gang, a, b, c, result, depth, add_pairs if in_pairs else _multiply_add, forecasts, trips)
+    c = None if attributes["from_zero"] else tile
+    patches = _Patches(gang, a, b, c, result, depth, add_pairs if has_tiny else _multiply_add, forecasts, trips)
     _free_registers(gang)
     with code.block() as done:
-        if in_pairs and not attributes["may_flush"]:
-            with code.when(code.binary("or", has_tiny(left.matrix, m * k), has_tiny(right.matrix, k * n)), rare=True):
+        if has_tiny and not attributes["may_flush"]:
+            with code.when(has_tiny, rare=True):
                 replace(patches, add=add_tiny_pairs, forecasts=[]).cover(rows, cols, {1: [4, 1]})
                 code.jump(done)
         patches.cover(rows, cols, {width: _heights(gang.machine, tile.size, width) for width in widths})
@@ -87,26 +95,38 @@ def _factor(gang: Gang, window: Sequence[Value], plane: Value, in_tile: bool, ro
     return Factor(matrix, extents_of(gang, window, rows, cols))
 
 
-def _arranged(gang: Gang, multiply: Instruction, a: Matrix, b: Matrix, rows: Register, depth: Register,
-              cols: Register) -> tuple[Matrix, Matrix, Register]:  # fmt: skip
-    """A and B as the patches read them, and the steps along k."""
+def _arranged(gang: Gang, multiply: Instruction, a: Factor, b: Factor) -> _Terms:
     code, operands, (m, n, k) = gang.code, multiply.operands, (multiply.attributes[size] for size in "mnk")
-    spare, plane = operands[13:15]
-    if operands[0].scalar is BF16:
-        depth = code.binary("ashr", code.binary("add", depth, 1), 1)
-        return as_pairs(a), pair_rows(b, tile_of(gang, spare, plane, k, n), (depth, cols)), depth
-    if b.panel:
-        return a, b, depth
-    # A copy is aligned, and its rows do not evict each other.
-    copy = replace(tile_of(gang, spare, plane, k, n), down=i64(n), panel=0)
-    few = code.compare("sle", rows, _FEW_ROWS if operands[6].buffer.space == "global" else m)
-    spread = code.compare("ne", code.binary("and", b.down, _CONFLICTING // b.size - 1), 0)
-    stays = code.binary("and", code.binary("or", few, spread), _suits_runs(gang, b, cols))
-    with code.when(code.negate(stays)):
-        if not gang.machine.has_masks:
-            clear_unless_whole(copy, (depth, cols), k, n)
-        Copier(gang, stores=False).copy(b, copy, (depth, cols), n)
-    return a, replace(_either(stays, b, copy), across=i64(1)), depth
+    (rows, a_depth), (b_depth, cols), (spare, plane) = a.extents, b.extents, operands[13:15]
+    depth = code.intrinsic("smin", a_depth, b_depth)
+    if spare.scalar is not BF16:
+        few = code.compare("sle", rows, _FEW_ROWS if operands[6].buffer.space == "global" else m)
+        spread = code.compare("ne", code.binary("and", b.matrix.down, _CONFLICTING // b.matrix.size - 1), 0)
+        stays = code.binary("and", code.binary("or", few, spread), _suits_runs(gang, b.matrix, cols))
+        return _Terms(a.matrix, _by_rows(gang, b, stays, tile_of(gang, spare, plane, k, n), k, n), depth)
+
+    def prepared(factor: Factor, even: Register, start: int, *shape: int) -> Matrix:
+        adjacent = code.compare("eq", factor.matrix.across, 1)
+        whole = code.compare("eq", code.binary("and", even, 1), 0)
+        return _by_rows(gang, factor, code.binary("and", adjacent, whole), room.corner(i64(0), i64(start)), *shape)
+
+    room = tile_of(gang, spare, plane, k, 2 * n + m)  # for B's pairs, then for copies of B and of A
+    right, left = prepared(b, b_depth, n, k, n), prepared(a, code.binary("or", a_depth, a.matrix.down), 2 * n, m, k)
+    steps = code.binary("ashr", code.binary("add", depth, 1), 1)
+    left, right, has_tiny = in_pairs(left, right, room, (rows, steps, cols), n, k)
+    return _Terms(left, right, steps, has_tiny)
+
+
+def _by_rows(gang: Gang, factor: Factor, stays: Register, spare: Matrix, rows: int, cols: int) -> Matrix:
+    """With the elements of each row adjacent: in its tile, in its array if it `stays`, or else in a copy."""
+    if factor.matrix.panel:
+        return factor.matrix
+    copy = replace(spare, down=i64(cols), panel=0)
+    with gang.code.when(gang.code.negate(stays)):
+        if copy.size == BF16.size or not gang.machine.has_masks:  # a pair, or a run, may reach past the edge
+            clear_unless_whole(copy, factor.extents, rows, cols)
+        Copier(gang, stores=False).copy(factor.matrix, copy, factor.extents, cols)
+    return replace(_either(stays, factor.matrix, copy), across=i64(1))
 
 
 def _suits_runs(gang: Gang, array: Matrix, cols: Register) -> Register:
@@ -194,8 +214,9 @@ class _Patches:
         c, result = self.c and self.c.corner(row, col), self.result.corner(row, col)
         places = {(i, j): (i64(i), i64(j * BLOCK)) for i, j in product(range(height), range(width))}
         zeros, masks = literal(result.element, 0, lanes), [*[None] * (width - 1), mask]
-        before, after = (c, None) if a.element == result.element else (None, c)  # `pairs.py` has not checked C
-        sums = {at: code.variable(c.read(c.at(*place), lanes) if before else zeros) for at, place in places.items()}
+        # Pairs would take a subnormal in C as 0, so it is added after them.
+        before, after = (c, None) if a.element == result.element else (None, c)
+        sums = {at: code.variable(before.read(before.at(*to), lanes) if before else zeros) for at, to in places.items()}
         with code.count(i64(0), self.depth) as step:
             Forecast.fetch_some(self.forecasts, step, self.trips)
             rights = [b.read(b.at(step, i64(j * BLOCK)), lanes, masks[j]) for j in range(width)]
@@ -204,7 +225,8 @@ class _Patches:
                 for j, right in enumerate(rights):
                     sums[i, j].set(self.add(code, left, right, sums[i, j].get()))
         for (i, j), place in places.items():
-            total = code.binary("fadd", sums[i, j].get(), c.read(c.at(*place), lanes)) if after else sums[i, j].get()
+            total = sums[i, j].get()
+            total = code.binary("fadd", total, after.read(after.at(*place), lanes)) if after else total
             result.write(total, result.at(*place), masks[j])
 
 

@@ -86,7 +86,7 @@ class _TileKeeper(FragmentLowerer):
     def load(self, instruction: Instruction, window: Window) -> Sequence[Value]:
         share, type = self.shares.moved_by(instruction), instruction.results[0].scalar
         self.windows[share] = self._turned(window)
-        if share not in self.shares.read_late or SUMS[type] is not type:  # it has to be converted first
+        if share not in self.shares.read_late or self._multiplied_as(type) is not type:  # it has to be converted first
             self._define(share, self._new_tile(type, len(share)))
             self._copy(instruction, window, self.tiles[share])
         return _zeros(share)
@@ -108,11 +108,12 @@ class _TileKeeper(FragmentLowerer):
         m, n, k = (instruction.attributes[name] for name in "mnk")
         if self.transposed:
             a, b, m, n = b, a, n, m
-        type = BF16 if self.multiplies_bf16 and a[0].type is BF16 else c[0].scalar
+        type = self._multiplied_as(a[0].scalar)
         left, right, from_zero = self._factor(a, type, m, k), self._factor(b, type, k, n), [*c] == _zeros(c)
         sums = self._new_tile(c[0].scalar, len(c)) if from_zero else self._writable(c)
         in_tiles = left.buffer in self.lengths, right.buffer in self.lengths
-        spare = self._new_tile(type, len(b)) if type is BF16 or not in_tiles[1] else sums
+        room = 2 * len(b) + len(a) if type is BF16 else 0 if in_tiles[1] else len(b)
+        spare = self._new_tile(type, room) if room else sums
         operands = [*left, *right, sums, spare, self._plane()]
         attributes = {"m": m, "n": n, "k": k, "in_tiles": in_tiles, "from_zero": from_zero}
         attributes["may_flush"] = self.kernel.fast_math
@@ -122,6 +123,9 @@ class _TileKeeper(FragmentLowerer):
             self.build.append("tile_multiply", operands, (), attributes)
         self._define(result, sums)
         return _zeros(result)
+
+    def _multiplied_as(self, type: Scalar) -> Scalar:
+        return BF16 if self.multiplies_bf16 and type is BF16 else SUMS[type]
 
     def _fold_panel(self, reduction: Instruction) -> Value | None:
         """The unit's part of a row's reduction, by a loop, if all its terms are a run of one tile."""
