@@ -496,3 +496,22 @@ def cube_stride(x: Tensor[f32, 2], out: Array[f32], count: int, width: int, last
 @pytest.mark.parametrize(("count", "width", "last"), [(384, 128, 90), (300, 100, 2**31 - 1), (9, 3, -7), (0, 0, 0)])
 def test_a_cube_stride_loop_that_divides(agrees, count, width, last):
     agrees(cube_stride, 1, 64, floats(3, 128), floats(64), count, width, last)
+
+
+@cube.kernel
+def unit_for_each_row(x: Tensor[f32, 2], out: Tensor[f32, 2], last: int):
+    i, total = cube.ABSOLUTE_POS, 0.0
+    for j in range(i + 1, last):
+        total += x[0, j] * j
+    for j in range(min(i, last)):
+        total += x[i, j]
+    if x[i, 0] > -5:
+        for j in range(last):
+            out[i, j] = total
+    for j in range(1, last):
+        out[i, j] += x[i, j - 1] * total
+
+
+@pytest.mark.parametrize("last", [0, 7, 67])
+def test_a_unit_for_each_row(agrees, last):
+    agrees(unit_for_each_row, 2, 40, floats(80, 70) // 8, floats(80, 70), last)

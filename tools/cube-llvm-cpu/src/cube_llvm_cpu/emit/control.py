@@ -224,6 +224,19 @@ def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
     gang.width, gang.cold = outer
 
 
+def _emit_each_lane(gang: Gang, instruction: Instruction) -> None:
+    (region,), width = instruction.regions, gang.width
+
+    def run(*scalars: Register) -> None:
+        gang.width = 1
+        gang.values.update(zip(region.arguments, scalars, strict=True))
+        with gang.masked(None):
+            emit_instructions(gang, region.body)
+        gang.width = width
+
+    gang.each_lane([*map(gang.either, instruction.operands)], run)
+
+
 def emit_barrier(gang: Gang) -> None:
     """With one thread for the cube, finishing a region before the next is all the barrier there is."""
     if gang.team:
@@ -255,6 +268,7 @@ _EMITTERS: dict[str, Callable[[Gang, Instruction], Register | None]] = {
     "if": _emit_if,
     "loop": _emit_loop,
     "gangs": _emit_gangs,
+    "each_lane": _emit_each_lane,
     "sync_cube": lambda gang, instruction: emit_barrier(gang),
     "sync_plane": lambda gang, instruction: None,  # a plane's lanes run in step
     "fence": lambda gang, instruction: gang.code.do("fence acq_rel"),

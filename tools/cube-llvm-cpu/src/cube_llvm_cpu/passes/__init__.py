@@ -12,6 +12,8 @@ define("each_unit", "->", PINNED, "Runs its region, which takes x, y and z, for 
 define("gangs", "i64 i64 i64 i64 i64 ->", PINNED, "Runs its region, which takes x and y, for x in [first, second) "
        "and y in [third, fourth) of layer z, the fifth: `width` units along x at once, and `rows` along y.",
        regions=1, private=True)
+define("each_lane", "* ->", PINNED, "Runs its region, which takes the operands, for one unit of the gang at a time.",
+       regions=1, private=True)
 define("prefetch", "M index ->", OPS["check"].effects, "Hints that an element will be wanted; any index will do.",
        private=True)
 define("slot", "-> M", PINNED, "One element for each thread.", private=True)

@@ -130,10 +130,9 @@ class _GangFormer(Rewriter):
     def fast_version(self, body: Region, general: Region, extent: Extent) -> tuple[_Version, Gang]:
         """With the gang that suits the general version."""
         scalar = extent.columns == 1 or best_left_scalar(body, self.lanes)
+        looped = gangs_from_loops(self.kernel, body, self.lanes, scalar=scalar and not uses_planes(body))
         if uses_planes(body):
             wide = narrow = Gang(self.kernel.plane_dim)
-        elif looped := gangs_from_loops(self.kernel, body, self.lanes, scalar=scalar):
-            body, wide, narrow = looped, Gang(1), Gang(1)
         elif scalar:
             wide = narrow = Gang(1)
             if has_loops(body):
@@ -141,9 +140,9 @@ class _GangFormer(Rewriter):
             elif extent.columns != 1:
                 wide = Gang(1, copies=_SCALAR_COPIES)
         else:
-            wide = choose_gang(body, self.lanes, extent.columns, extent.rows)
+            wide = choose_gang(body, self.lanes, extent.columns, 1 if looped else extent.rows)
             narrow = Gang(min(wide.width, general_width(general, self.lanes)))
-        return _Version(unroll_runs(body, wide.width), wide), narrow
+        return _Version(unroll_runs(looped or body, wide.width), wide), narrow
 
     def cover_box(self, plan: _Plan, box: Box) -> None:
         """Tests the guard once, for as many wide gangs as fit."""

@@ -11,6 +11,7 @@ from cube_ir.rewrite import Rewriter
 from cube_ir.types import I32, I64
 from cube_llvm_cpu.passes.guards import LONG_PERIOD, Guarded
 from cube_llvm_cpu.passes.intervals import Interval
+from cube_llvm_cpu.passes.widths import WIDEST_GANG
 from cube_lower.structure import carried, exits
 
 _ZERO, _ONE = constant(I64, 0), constant(I64, 1)
@@ -38,6 +39,10 @@ def guard_loop(fast: Guarded, loop: Instruction, operands: list[Value], *, small
             fast.intervals[counter] = Interval(
                 start.low, last, start.least, stop.most - 1, slopes, start.needs + stop.needs
             )
+            if start.slopes.get(fast.x) == 1 and stop.is_point and counter.type is I64 and not exits(loop):
+                fast.require(TRUE, start)
+                operands[1] = fast.expect_within(stop, I32.lowest, I32.highest) if small else operands[1]
+                return _from_first_lane(fast, loop, operands)
         return fast.copy(loop, operands)
 
     fewest, count = (arithmetic.trips(_ZERO, end, pace.low) for end in (length.low, length.high))
@@ -68,6 +73,19 @@ def _bound_slots(fast: Guarded, loop: Instruction, trips: Interval) -> None:
             if gain not in defined and (ends := fast.intervals_of([first, gain])) and ends[1].is_point:
                 interval = fast.arithmetic.counter(region.arguments[0], ends[0], ends[1], trips)
                 fast.intervals[slot] = interval and fast.arithmetic.fitting(interval, slot.scalar)
+
+
+def _from_first_lane(fast: Guarded, loop: Instruction, operands: list[Value]) -> list[Value]:
+    """For `range(i + 1, n)`: the lanes join one by one, and so all are at the same element."""
+    build, (start, stop, step, *starts) = fast.build, operands
+
+    def trip(counter: Value, *slots: Value) -> list[Value]:
+        return build.if_(
+            build("le", start, counter), lambda: fast.inline(loop.regions[0], [counter, *slots]), lambda: slots
+        )
+
+    lane = build("and", build("lane"), WIDEST_GANG - 1)  # the mask tells its range
+    return build.for_(build("sub", start, lane), stop, step, starts, trip)
 
 
 def _in_step(fast: Guarded, loop: Instruction, operands: list[Value], common: Value, more: Value | None) -> list[Value]:

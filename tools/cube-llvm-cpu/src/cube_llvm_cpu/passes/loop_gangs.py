@@ -1,4 +1,4 @@
-"""Forms gangs from the trips of a loop, for units that each fill a block of memory. The units then run one at a time.
+"""Forms gangs from the trips of a loop, for units that each fill a block of memory. Units take turns at that loop.
 
 for j in range(n):        ==>    for first in range(0, n - n % 32, 32): gangs of 32: out[row, first + x] = ...
     out[row, j] = ...            the trips that are left: gangs of 16, masked
@@ -8,38 +8,37 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cube_ir.ir import Instruction, Kernel, Region, Value, constant
-from cube_ir.ops import LOOPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
-from cube_llvm_cpu.passes.cost import is_maths
+from cube_llvm_cpu.passes.cost import weighted_count
 from cube_llvm_cpu.passes.linear import Linear
-from cube_llvm_cpu.passes.strides import accesses, probe
+from cube_llvm_cpu.passes.regions import free_values
+from cube_llvm_cpu.passes.shapes import Shapes
+from cube_llvm_cpu.passes.strides import accesses, probe, scattered_accesses
 from cube_llvm_cpu.passes.widths import Gang, choose_gang
 from cube_lower.effects import accessed_type, is_pure, may_alias
 from cube_lower.patterns import trip_count
 from cube_lower.structure import exits
 
 _LONGEST_STEP = 4  # between the elements that two trips write, for them to make whole vectors
+_LONG_LOOP = 3  # in vectors, to pay for taking a gang's lanes apart
 _ZERO, _ONE = constant(I64, 0), constant(I64, 1)
 
 
 def gangs_from_loops(kernel: Kernel, region: Region, lanes: int, *, scalar: bool) -> Region | None:
-    """None if gangs of units are better. With `scalar`, there would be none of those anyway."""
+    """None if no loop gains. With `scalar`, the region's units run one at a time anyway."""
     loops = _independent_loops(kernel, region, lanes)
-    if loops and (scalar or _beat_gangs_of_units(region, loops, lanes)):
-        return _Former(loops, lanes).region(region)
-    return None
+    if loops and not scalar:
+        shapes = probe(region, lanes)
+        loops = [loop for loop in loops if _beats_units(loop.regions[0], shapes, lanes)]
+    return _Former(loops, lanes, scalar).region(region) if loops else None
 
 
-def _beat_gangs_of_units(region: Region, loops: list[Instruction], lanes: int) -> bool:
-    """Whether the loops are known to be long, hold all the work, and would make a gang of units scatter."""
-    if any(trip_count(*loop.operands) is None for loop in loops):
-        return False
-    inside = {each for loop in loops for each in Region([], [loop]).walk()}
-    if any(is_maths(each) or each.op in LOOPS for each in region.walk() if each not in inside):
-        return False
-    shapes = probe(region, lanes)
-    return all(shapes.of_index(each.operands[1]).is_scattered for each in inside if each.op == "store")
+def _beats_units(body: Region, of_units: Shapes, lanes: int) -> bool:
+    """Whether a gang of units would scatter, and gather more than a gang of trips."""
+    by_units, by_trips = (set(scattered_accesses(body, shapes)) for shapes in (of_units, probe(body, lanes)))
+    scatters = by_units.issuperset(each for each in body.walk() if each.op == "store")
+    return scatters and weighted_count(body, by_trips.__contains__) < weighted_count(body, by_units.__contains__)
 
 
 def _independent_loops(kernel: Kernel, region: Region, lanes: int) -> list[Instruction]:
@@ -88,14 +87,34 @@ def _own_elements(users: list[Instruction], counter: Value, defined: set[Value])
 
 
 class _Former(Rewriter):
-    def __init__(self, loops: list[Instruction], lanes: int) -> None:
+    def __init__(self, loops: list[Instruction], lanes: int, scalar: bool) -> None:
         super().__init__()
-        self.loops, self.lanes = loops, lanes
+        self.loops, self.lanes, self.scalar = loops, lanes, scalar
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         if instruction not in self.loops:
             return self.copy(instruction, operands)
-        build, (body,), (start, stop, _) = self.build, instruction.regions, operands
+        build, (start, stop, _) = self.build, operands
+        if self.scalar:
+            self.in_gangs(instruction)
+        elif trip_count(*operands):
+            self.lane_by_lane(instruction)
+        else:
+            is_long = build("le", _LONG_LOOP * self.lanes, build("sub", stop, start))
+            build.if_(is_long, lambda: self.lane_by_lane(instruction), lambda: self.copy(instruction, operands))
+        return ()
+
+    def lane_by_lane(self, loop: Instruction) -> None:
+        taken = [value for value in free_values(loop) if value in self.values]
+        operands = self.lookup(taken)
+        with self.build.region([Value(value.type, value.name) for value in taken]) as region:
+            self.values.update(zip(taken, region.arguments, strict=True))
+            self.in_gangs(loop)
+        self.values.update(zip(taken, operands, strict=True))
+        self.build.append("each_lane", operands, (), None, [region])
+
+    def in_gangs(self, loop: Instruction) -> None:
+        build, (body,), (start, stop, _) = self.build, loop.regions, self.lookup(loop.operands)
         width = choose_gang(Region([*body.arguments, Value(I64)], body.body), self.lanes, None, 1).width
 
         def gangs(first: Value, count: Value, gang: Gang, masked: bool) -> None:
@@ -109,4 +128,3 @@ class _Former(Rewriter):
         middle = build("sub", stop, left)
         build.for_(start, middle, step, (), lambda first: gangs(first, step, Gang(width), masked=False))
         gangs(middle, left, Gang(self.lanes), masked=True)
-        return ()

@@ -104,6 +104,8 @@ class Shapes:
         for each in region.body:
             if each.op == "gangs":
                 self.gangs(each)
+            elif each.op == "each_lane":
+                self.walk(each.regions[0])
             elif each.op == "if":
                 for branch in each.regions:
                     self.walk(branch, width)
