@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial, reduce
 
-from cube_ir.ir import Instruction, Region, Value
+from cube_ir.ir import Constant, Instruction, Region, Value
 from cube_ir.ops import OPS
 from cube_llvm_cpu.emit.arithmetic import emit_pure
 from cube_llvm_cpu.emit.atomics import emit_atomic
@@ -198,13 +198,18 @@ def _stop_if_asked(gang: Gang) -> None:
         code.end_block("ret void")
 
 
+def _count(gang: Gang, start: Value, stop: Value, step: int) -> AbstractContextManager[Register]:
+    """One trip gets no loop, out of which LLVM would hoist even the rare paths' arithmetic."""
+    if isinstance(start, Constant) and isinstance(stop, Constant) and 0 < stop.value - start.value <= step:
+        return nullcontext(gang.held(start))
+    return gang.code.count(gang.held(start), gang.held(stop), step)
+
+
 def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
     code, (region,), plan = gang.code, instruction.regions, instruction.attributes
-    x_start, x_stop, y_start, y_stop, z = map(gang.held, instruction.operands)
-    rows, columns = (
-        code.count(y_start, y_stop, plan["rows"]),
-        code.count(x_start, x_stop, plan["width"] * plan["copies"]),
-    )
+    _, x_stop, _, _, z = map(gang.held, instruction.operands)
+    rows = _count(gang, *instruction.operands[2:4], plan["rows"])
+    columns = _count(gang, *instruction.operands[:2], plan["width"] * plan["copies"])
     outer = gang.width, gang.cold
     with ExitStack() as scope:
         if plan["columns_first"]:
