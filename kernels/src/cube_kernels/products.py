@@ -170,7 +170,8 @@ def _tiled(out: Operand, k: int, streams: bool = False) -> tuple[Step, Tiling]:
 def _work(m: int, n: int, k: int, left_along: bool, right_along: bool) -> int:
     """Roughly what tiles cost the CPU, in products. Each tile reads `a` again, and may have to transpose `b`."""
     strided, turned = (not left_along) * m * ceil_div(n, 64), right_along * max(n, 16) * ceil_div(m, 128)
-    return int(k * (m * 8 * ceil_div(n, 8) + _TURNING * (strided / 2 + turned)))
+    padded = 12 if n <= 8 else 16 * ceil_div(n, 16)  # half a vector is a little quicker than a whole one
+    return int(k * (m * padded + _TURNING * (strided / 2 + turned)))
 
 
 def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
