@@ -9,7 +9,7 @@ The guard also expects fewer than 2**31 trips. Counts then fit 32-bit lanes, and
 from cube_ir.ir import TRUE, Instruction, Value, constant
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I32, I64
-from cube_llvm_cpu.passes.guards import LONG_PERIOD, Guarded
+from cube_llvm_cpu.passes.guards import LONG_PERIOD, TILE, Guarded
 from cube_llvm_cpu.passes.intervals import Interval
 from cube_llvm_cpu.passes.widths import WIDEST_GANG
 from cube_lower.structure import carried, exits
@@ -35,14 +35,7 @@ def guard_loop(fast: Guarded, loop: Instruction, operands: list[Value], *, small
         length.is_point or (all(map(fast.is_position, length.slopes)) and pace.most >= LONG_PERIOD)
     ):
         if step.least == step.most == 1:
-            slopes, last = dict.fromkeys([counter, *start.slopes, *stop.slopes]), ahead("sub", stop.high, 1)
-            fast.intervals[counter] = Interval(
-                start.low, last, start.least, stop.most - 1, slopes, start.needs + stop.needs
-            )
-            if start.slopes.get(fast.x) == 1 and stop.is_point and counter.type is I64 and not exits(loop):
-                fast.require(TRUE, start)
-                operands[1] = fast.expect_within(stop, I32.lowest, I32.highest) if small else operands[1]
-                return _from_first_lane(fast, loop, operands)
+            return _uneven(fast, loop, operands, start, stop, small)
         return fast.copy(loop, operands)
 
     fewest, count = (arithmetic.trips(_ZERO, end, pace.low) for end in (length.low, length.high))
@@ -75,16 +68,28 @@ def _bound_slots(fast: Guarded, loop: Instruction, trips: Interval) -> None:
                 fast.intervals[slot] = interval and fast.arithmetic.fitting(interval, slot.scalar)
 
 
-def _from_first_lane(fast: Guarded, loop: Instruction, operands: list[Value]) -> list[Value]:
-    """For `range(i + 1, n)`: the lanes join one by one, and so all are at the same element."""
-    build, (start, stop, step, *starts) = fast.build, operands
-
-    def trip(counter: Value, *slots: Value) -> list[Value]:
-        return build.if_(
-            build("le", start, counter), lambda: fast.inline(loop.regions[0], [counter, *slots]), lambda: slots
-        )
-
+def _uneven(
+    fast: Guarded, loop: Instruction, operands: list[Value], first: Interval, end: Interval, small: bool
+) -> list[Value]:
+    """A loop whose length differs by unit. If it walks a triangle, a gang's lanes are kept at the same element."""
+    build, (start, stop, step, *starts), (region,) = fast.build, operands, loop.regions
+    counter, last = region.arguments[0], fast.ahead("sub", end.high, 1)
+    slopes = dict.fromkeys([counter, *first.slopes, *end.slopes])
+    fast.intervals[counter] = Interval(first.low, last, first.least, end.most - 1, slopes, first.needs + end.needs)
+    joins = first.slopes.get(fast.x) == 1 and end.is_point
+    leaves = end.slopes.get(fast.x) == 1 and first.is_point and end.most > TILE
+    if not (joins or leaves) or counter.type is not I64 or exits(loop):
+        return fast.copy(loop, operands)
+    fast.require(TRUE, first, end)
     lane = build("and", build("lane"), WIDEST_GANG - 1)  # the mask tells its range
+    if leaves:
+        common = build("max", start, build("sub", stop, lane))
+        return fast.copy(loop, [common, stop, step, *fast.copy(loop, [start, common, step, *starts])])
+
+    def trip(at: Value, *slots: Value) -> list[Value]:
+        return build.if_(build("le", start, at), lambda: fast.inline(region, [at, *slots]), lambda: slots)
+
+    stop = fast.expect_within(end, I32.lowest, I32.highest) if small else stop
     return build.for_(build("sub", start, lane), stop, step, starts, trip)
 
 
