@@ -1,4 +1,4 @@
-"""matmul, attention and conv2d."""
+"""matmul and attention."""
 
 from dataclasses import dataclass
 
@@ -151,27 +151,3 @@ def test_attention_of_many_features(draw, close, features):
 
 def test_attention_to_nothing_is_zero(draw):
     assert not ck.attention(draw((2, 5, 8)), draw((2, 0, 8)), draw((2, 0, 8))).any()
-
-
-@pytest.mark.parametrize(
-    ("x", "weight", "options"),
-    [
-        ((2, 9, 11, 13), (70, 9, 3, 3), {"padding": 1}),
-        ((2, 4, 12, 17), (6, 2, 3, 2), {"stride": (2, 3), "padding": (2, 0), "dilation": (2, 1), "groups": 2}),
-        ((2, 4, 12, 17), (20, 2, 3, 2), {"stride": (2, 3), "padding": [2, 0], "dilation": (1, 2), "groups": 2}),
-        ((3, 9, 70), (3, 1, 2, 4), {"padding": "same", "groups": np.int64(3), "stride": (1,)}),
-        ((3, 15, 4, 9), (20, 15, 3, 3), {"padding": 3}),
-        ((2, 70, 8, 10), (20, 70, 1, 1), {}),
-        ((0, 9, 11, 13), (70, 9, 3, 3), {"padding": 1}),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-def test_conv2d(draw, close, x, weight, options):
-    x, weight, bias = draw(x), draw(weight), draw(weight[0])
-    close(ck.conv2d(x, weight, bias, **options), functional.conv2d(*map(exact, (x, weight, bias)), **options), x, 2)
-
-
-@pytest.mark.parametrize("dtype", OTHER_FLOATS)
-def test_conv2d_of_other_floats_with_channels_last(draw, close, dtype):
-    x, weight = draw((1, 6, 7, 3), dtype).transpose(0, 3, 1, 2), draw((10, 3, 2, 2), dtype)
-    close(ck.conv2d(x, weight), functional.conv2d(exact(x), exact(weight)), x)

@@ -32,6 +32,7 @@ def call_everything(dtype):
     ck.matmul(ones(2, 64, 64), ones(2, 64, 256))
     ck.attention(*ones(3, 9, 16), True), ck.attention(*ones(3, 1, 64))
     ck.conv2d(ones(3, 9, 9), ones(9, 3, 3, 3), ones(9)), ck.conv2d(ones(3, 9, 9), ones(1, 3, 3, 3))
+    ck.conv2d(ones(9, 9, 3).T, ones(3, 1, 3, 3), groups=3)
 
 
 def library_members():

@@ -1,19 +1,36 @@
 """conv2d: its checks, and the choice of a kernel."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import cube
+from cube import f32
 from cube_kernels.elements import FLOATS
-from cube_kernels.operands import operand, operand_like
+from cube_kernels.filters import by_filters, fits_a_unit
+from cube_kernels.operands import Operand, operand, operand_like
 from cube_kernels.options import is_integer
 from cube_kernels.patches import by_patches
 from cube_kernels.plans import Plan
 from cube_kernels.stencils import by_columns
-from cube_kernels.windows import geometry
+from cube_kernels.windows import FEW_FILTERS, geometry, has_channels_last
 
-_FEW_FILTERS = 8  # in a group
-_TALLEST = 16  # of the windows that direct sums unroll
+_TALLEST = 16  # of the windows that `by_columns` unrolls
+_SEVERAL_FILTERS = 32  # in a group, up to which a CPU spends too much of its time on copying patches
+_NARROW = 16  # columns of a result, below which the rows of its patches are mostly edge
+
+
+def _method(x: Operand, weight: Operand, width: int, groups: int) -> Callable[..., Plan]:
+    count, channels_last = weight.shape[0] // groups, has_channels_last(x)
+    is_few, is_product = 0 < count <= FEW_FILTERS, groups == 1 and weight.shape[2:] == (1, 1)
+    if not x.on_cpu:
+        units_suit = is_few and channels_last and groups > 1
+    elif is_few:
+        units_suit = channels_last
+    else:
+        units_suit = count <= _SEVERAL_FILTERS or (x.element is f32 and (channels_last or width < _NARROW))
+    if units_suit and not is_product and fits_a_unit(weight):
+        return by_filters
+    return by_columns if is_few and weight.shape[2] <= _TALLEST and not (is_product and channels_last) else by_patches
 
 
 @cube.cache_by_layout
@@ -26,12 +43,8 @@ def _plan(of_x: Any, of_weight: Any, of_bias: Any, stride: Any, padding: Any,
     window, extents = geometry(x.shape, weight.shape, stride, padding, dilation, groups)
     if bias and bias.shape != weight.shape[:1]:
         raise ValueError(f"'bias' has the shape {bias.shape}, but there are {weight.shape[0]} filters")
-    images = math.prod(x.shape[:-3])
-    out = x.like((*x.shape[:-3], weight.shape[0], *extents)).viewed((images, weight.shape[0], *extents))
-    x = x.viewed((images, *x.shape[-3:]))
-    if 0 < weight.shape[0] <= _FEW_FILTERS * groups and window.size[0] <= _TALLEST:
-        return by_columns(x, weight, bias, out, window, groups)
-    return by_patches(x, weight, bias, out, window, groups)
+    out = x.like((*x.shape[:-3], weight.shape[0], *extents))
+    return _method(x, weight, extents[1], groups)(x, weight, bias, out, window, groups)
 
 
 def conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1,

@@ -1,15 +1,15 @@
-"""A convolution as direct sums, for groups of so few filters that a tile of products would be mostly padding."""
+"""A convolution as direct sums, with a unit for each column of the result. It suits groups of very few filters."""
 
 from typing import Any
 
 import cube
-from cube import Const, Tensor, f32, matrix, u32
+from cube import Const, Tensor, f32, u32
 from cube_kernels.elements import wide
 from cube_kernels.operands import Operand
 from cube_kernels.plans import Plan, plan
 from cube_kernels.sizes import ceil_div, power_of_two
 from cube_kernels.tiles import GPU_UNITS, PLANE
-from cube_kernels.windows import Window
+from cube_kernels.windows import Window, arranged
 
 _SUMS = 16  # that a unit keeps
 
@@ -35,9 +35,9 @@ def _reach(window: Window, band: int) -> tuple[int, ...]:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def convolve_directly(x: Tensor, weight: Tensor, bias: Any, out: Tensor, own_groups: int, own_rows: int,
-                      window: Const[Window], count: Const[int], band: Const[int]) -> None:  # fmt: skip
-    """For groups of so few filters, `count`, that a tile would be mostly padding. A unit takes a `band` of rows."""
+def sum_by_columns(x: Tensor, weight: Tensor, bias: Any, out: Tensor, own_groups: int, own_rows: int,
+                   window: Const[Window], count: Const[int], band: Const[int]) -> None:  # fmt: skip
+    """A group has `count` filters. A unit takes a `band` of rows at a time."""
     (height, width), groups, share = out.shape[2:], len(weight) // count, weight.shape[1]
     rest, stripe = divmod(cube.CUBE_POS, ceil_div(height, own_rows))
     image, block = divmod(rest, ceil_div(groups, own_groups))
@@ -61,12 +61,12 @@ def convolve_directly(x: Tensor, weight: Tensor, bias: Any, out: Tensor, own_gro
 
 
 def by_columns(x: Operand, weight: Operand, bias: Operand | None, out: Operand, window: Window, groups: int) -> Plan:
-    images, filters, height, width = out.view
-    count = filters // groups
+    x, out = arranged(x, *"chw"), arranged(out, *"chw")
+    (images, _, height, width), count = out.view, weight.shape[0] // groups
     band = min(_SUMS // count, ceil_div(8, window.stride[0]), power_of_two(height, 1, 8))
     if x.on_cpu:  # one vector leaves registers for the sums, and a cube needs enough work to pay for its start
         units, own_groups, own_rows = 16, ceil_div(2048, height * width * count * max(weight.shape[1], 1)), 4 * band
     else:
         units, own_groups, own_rows = power_of_two(width, PLANE, GPU_UNITS), 1, band
-    launch = convolve_directly[images * ceil_div(groups, own_groups) * ceil_div(height, own_rows), units]
+    launch = sum_by_columns[images * ceil_div(groups, own_groups) * ceil_div(height, own_rows), units]
     return plan(launch, [x, weight, bias], out, own_groups, own_rows, window, count, band)

@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from cube_kernels.operands import Operand
 from cube_kernels.options import is_integer
 from cube_kernels.sizes import Shape
 
 Pair = tuple[int, int]
+FEW_FILTERS = 8  # in a group, up to which a tile of products would be mostly padding
 MOST_PIXELS = 2**30  # so that positions can be compared in 32 bits
 
 
@@ -57,3 +59,18 @@ def geometry(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, 
     stride = stride[0] if height > 1 else 1, stride[1] if width > 1 else 1
     dilation = dilation[0] if size[0] > 1 else 1, dilation[1] if size[1] > 1 else 1
     return Window((size[0], size[1]), stride, (added[0] // 2, added[1] // 2), dilation), (height, width)
+
+
+def has_channels_last(x: Operand) -> bool:
+    return x.strides[-3] == 1 and x.shape[-3] > 1 and 0 not in x.shape
+
+
+def arranged(x: Operand, *groups: str) -> Operand:
+    """With an axis for the images, and then one for each group of the letters c, h and w."""
+    lead = len(x.shape) - 3
+    return x.grouped([range(lead), *([lead + "chw".index(letter) for letter in group] for group in groups)])
+
+
+def term_axes(weight: Operand) -> list[int]:
+    """A filter's axes in the order in which they lie in memory, so that they can become one without a copy."""
+    return [2, 3, 1] if weight.outermost_first()[-1:] == [1] else [1, 2, 3]
