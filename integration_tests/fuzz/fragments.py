@@ -34,7 +34,7 @@ _FORMS = {
     "sum": "<x>; <x>; tile.fill(SUM, <int>); tile.load(<sums>); mma(<a>, <b>, <sum>); mma(<a>, <b>, <sum>); "
     "mma(<a>, <b>, tile.fill(SUM, 0)); low(<sum> + <sum>); low(<sum>) * low(<sum>); 3 - <sum>; <sum> - <column>; "
     "cube.select(<sum> > 9, <sum>, 1); cube.fmax(<sum>, <sum>); <sum> if <test> else <sum>; "
-    "<sum>.elementwise(numbered, <int>); <sum>.elementwise(patched, <sum>, sums[0, 3])",
+    "<sum>.elementwise(numbered, <int>); <sum>.elementwise(patched, <sum>, whole_in[3])",
     "a": "a; tile.load_a(<factors>).cast(FACTOR); tile.load_a(<factors>).cast(FACTOR); tile.fill(FACTOR, 2, 'a'); "
     "<a> if <test> else <a>; low(tile.load_a(<factors>)).cast(FACTOR)",
     "b": "b; tile.load_b(<factors>).cast(FACTOR); tile.load_b(<factors>).cast(FACTOR); <b> if <test> else <b>",

@@ -55,13 +55,14 @@ class Structured(Expressions):
 
     def _type(self, depth: int, whole: bool = False) -> Any:
         if depth and (whole or self.chance(0.3)):
-            self._records.append(record := {field: self._type(depth - 1) for field in "abcde"[: self.pick(1, 2, 3, 5)]})
+            record = {field: self._type(depth - 1) for field in "abcde"[: self.pick(1, 2, 3, 5)]}
+            self._records += [record] * (record not in self._records)
             return record
         scalar = self.pick(*self._scalars)
         return self.pick(*[scalar] * (0 if whole else 5), (scalar, self.pick(2, 3, 3, 4, 4, 8)), self.pick(*_PARTS))
 
     def _name(self, type: Any) -> str:
-        if isinstance(type, dict):  # equal dicts are one class
+        if isinstance(type, dict):
             return f"Record{self._records.index(type)}"
         return f"cube.Vector[{type[0]}, {type[1]}]" if isinstance(type, tuple) else "cube." * (type in _PARTS) + type
 
