@@ -100,9 +100,11 @@ def _arranged(gang: Gang, multiply: Instruction, a: Factor, b: Factor) -> _Terms
     (rows, a_depth), (b_depth, cols), (spare, plane) = a.extents, b.extents, operands[13:15]
     depth = code.intrinsic("smin", a_depth, b_depth)
     if spare.scalar is not BF16:
-        few = code.compare("sle", rows, _FEW_ROWS if operands[6].buffer.space == "global" else m)
-        spread = code.compare("ne", code.binary("and", b.matrix.down, _CONFLICTING // b.matrix.size - 1), 0)
-        stays = code.binary("and", code.binary("or", few, spread), _suits_runs(gang, b.matrix, cols))
+        stays = code.compare("sle", rows, _FEW_ROWS if operands[6].buffer.space == "global" else m)
+        if gang.machine.has_masks:  # its patches are so wide that unaligned rows cost little
+            spread = code.compare("ne", code.binary("and", b.matrix.down, _CONFLICTING // b.matrix.size - 1), 0)
+            stays = code.binary("or", stays, spread)
+        stays = code.binary("and", stays, _suits_runs(gang, b.matrix, cols))
         return _Terms(a.matrix, _by_rows(gang, b, stays, tile_of(gang, spare, plane, k, n), k, n), depth)
 
     def prepared(factor: Factor, even: Register, start: int, *shape: int) -> Matrix:
