@@ -33,9 +33,9 @@ class _Family(NamedTuple):
 class Guarded(Rewriter):
     """Its own builder makes the fast version, and `ahead` the preamble, which computes the guard."""
 
-    def __init__(self, region: Region, ranges: Ranges, one_row: bool) -> None:
+    def __init__(self, region: Region, ranges: Ranges, address_width: int, one_row: bool) -> None:
         super().__init__(FoldingBuilder())
-        self.ranges = ranges
+        self.ranges, self.address_width = ranges, address_width
         self.ahead = FoldingBuilder()  # of the preamble
         self.arithmetic = Arithmetic(self.ahead, ranges)
         self.x, self.y, z = region.arguments
@@ -133,10 +133,12 @@ class Guarded(Rewriter):
         return operands[place]
 
     def drop_check(self, check: Instruction) -> bool:
-        if self.path is None or not (operands := self.intervals_of(check.operands)):
+        if not (operands := self.intervals_of(check.operands)):
             return False
         index, extent = operands
-        if not extent.is_point:
+        # A branch that differs by unit is often what keeps an index in bounds, but seldom for a whole walk along a row.
+        walks = self.x in index.slopes and not self.counted.isdisjoint(index.slopes)
+        if not extent.is_point or (self.path is None and not walks):
             return False
         index = self.arithmetic.within(index, -(2**62), 2**62)
         self.require(TRUE, index, extent)

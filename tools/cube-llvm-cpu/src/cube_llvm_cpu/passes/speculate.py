@@ -42,8 +42,7 @@ def speculate(region: Region, ranges: Ranges, address_width: int, one_row: bool)
 
 class _Speculator(Guarded):
     def __init__(self, region: Region, ranges: Ranges, address_width: int, one_row: bool) -> None:
-        super().__init__(region, ranges, one_row)
-        self.address_width = address_width
+        super().__init__(region, ranges, address_width, one_row)
         self.alone = all(least == most for least, most in map(ranges.of, (self.x, self.y)))
         tests = (each for each in region.walk() if each.op == "lt" and each.operands[0].scalar.is_integer)
         self.upper_tests = Counter(map(self.kin, tests))
@@ -63,7 +62,7 @@ class _Speculator(Guarded):
         if op == "if":
             return self.branch(instruction, operands[0])
         if op == "for":
-            return guard_loop(self, instruction, operands, small=self.address_width == 32)
+            return guard_loop(self, instruction, operands)
         if op == "check_index" and self.drop_check(instruction):
             return ()
         if op == "check" and self.path is not None and instruction.operands[0] not in self.inside:
