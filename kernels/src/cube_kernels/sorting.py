@@ -69,22 +69,26 @@ def _read(line: Any, i: Any, descending: Any) -> Any:
 
 
 @cube.func
-def _step(keys: Any, flip: Any) -> Any:
-    """Compares each of a plane's keys with the one at its place ^ `flip`. A unit's keys are `_LANES` places apart."""
+def _step(keys: Any, flip: Any, adjacent: Any) -> Any:
+    """Compares each of a plane's keys with the one at its place ^ `flip`.
+
+    A unit's keys are `adjacent`, which spares the commonest steps their shuffles, or else `_LANES` places apart.
+    """
     top, result = cube.comptime(1 << flip.bit_length() - 1), []
+    (lanes, own), (top_lane, top_own) = [
+        divmod(bits, len(keys)) if adjacent else (bits % _LANES, bits // _LANES) for bits in (flip, top)
+    ]
     for j in cube.unroll(range(len(keys))):
-        other = keys[j ^ flip // _LANES]
-        if flip % _LANES:
-            other = cube.plane_shuffle_xor(other, flip % _LANES)
-        first = cube.UNIT_POS & top == 0 if top < _LANES else j * _LANES & top == 0
+        other = cube.plane_shuffle_xor(keys[j ^ own], lanes) if lanes else keys[j ^ own]
+        first = cube.UNIT_POS & top_lane == 0 if top_lane else j & top_own == 0
         result.append(cube.select(first, min(keys[j], other), max(keys[j], other)))
     return result
 
 
 @cube.func
-def _steps(keys: Any, flips: Any) -> Any:
+def _steps(keys: Any, flips: Any, adjacent: Any) -> Any:
     for flip in cube.unroll(flips):
-        keys = _step(keys, flip)
+        keys = _step(keys, flip, adjacent)
     return keys
 
 
@@ -123,7 +127,7 @@ def _finish_merge(tile: Any, stride: Any) -> Any:
         _shared_step(tile, stride, False)
         stride //= 2
     for first in range(_plane_start(_GROUP), len(tile), cube.CUBE_DIM * _OWN):
-        keys = _steps([tile[first + j * _LANES + _lane()] for j in range(_OWN)], _STRIDES)
+        keys = _steps([tile[first + j * _LANES + _lane()] for j in range(_OWN)], _STRIDES, False)
         for j in cube.unroll(range(_OWN)):
             tile[first + j * _LANES + _lane()] = keys[j]
     cube.sync_cube()
@@ -156,9 +160,9 @@ def sort_tiles(x: Any, out: Tensor, tiles: Any, size: Any, room: Const[int], des
         line, own = _line(x, index, team)[part * size :], min(room // _LANES, _OWN)
         for first in range(_plane_start(_GROUP), len(tile), cube.CUBE_DIM * _OWN):
             keys = [_read(line, first + j * _LANES + _lane(), descending) for j in range(own)]
-            keys = _steps(keys, cube.comptime(_flips(own * _LANES)))
+            keys = _steps(keys, cube.comptime(_flips(own * _LANES)), True)  # unsorted keys may start anywhere
             for j in cube.unroll(range(own)):
-                tile[first + j * _LANES + _lane()] = keys[j]
+                tile[first + _lane() * own + j] = keys[j]
         cube.sync_cube()
         if room > _GROUP:
             run = _GROUP
