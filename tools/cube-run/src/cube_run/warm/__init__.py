@@ -17,7 +17,7 @@ class Route:
 
     def __init__(self, python_path: Callable[..., Any], front: partial[Any] | None = None) -> None:
         """`front` is made to lead wherever `call` does."""
-        self._state: list[Any] = [(), python_path]  # the dispatcher reads it
+        self._state: list[Any] = [(), python_path, bytearray(8)]  # the dispatcher reads it
         self._front: Any = front or partial(python_path)
         self._lead_to(python_path)
         self.call: Callable[..., Any] = self._front

@@ -24,7 +24,9 @@
 %NumPy = type { %Object, ptr, i32, ptr, ptr, ptr, ptr, i32 }     ; data, nd, dimensions, strides, base, descr, flags
 %DLTensor = type { ptr, i64, i32, i32, ptr, ptr, i64 }           ; data, device, ndim, dtype, shape, strides, offset
 
-; `state` is the list [tuple of plans, Python path]. A plan is a tuple that starts with its steps, as bytes.
+; `state` is the list [tuple of plans, Python path, bytearray]. A plan is a tuple that starts with its steps, as bytes.
+; The bytearray holds the index of the plan that agreed last. The search starts there and goes on to those made after
+; it, which come before it, so a program that repeats a sequence of calls finds each at the first or second try.
 define ptr @dispatch(ptr %state, ptr %arguments, i64 %positional, ptr %keywords) {
 entry:
   %frame = alloca %Frame, align 16
@@ -40,6 +42,9 @@ entry:
   %plans = call ptr @PyList_GetItem(ptr %state, i64 0)
   call void @Py_IncRef(ptr %plans)
   %plan.count = call i64 @PyTuple_Size(ptr %plans)
+  %memory = call ptr @PyList_GetItem(ptr %state, i64 2)
+  %latest.at = call ptr @PyByteArray_AsString(ptr %memory)
+  %latest = load i64, ptr %latest.at
   %no.keywords = icmp eq ptr %keywords, null
   br i1 %no.keywords, label %counted, label %count
 count:
@@ -56,11 +61,15 @@ copy:
   call ptr @memcpy(ptr %slots, ptr %arguments, i64 %bytes)
   br label %next
 next:
-  %index = phi i64 [ 0, %copy ], [ %index.next, %forgive ]
-  %index.next = add i64 %index, 1
-  %more = icmp slt i64 %index, %plan.count
+  %tries = phi i64 [ 0, %copy ], [ %tries.next, %forgive ]
+  %tries.next = add i64 %tries, 1
+  %more = icmp slt i64 %tries, %plan.count
   br i1 %more, label %try, label %python
 try:
+  %before = sub i64 %latest, %tries
+  %wraps = icmp slt i64 %before, 0
+  %wrapped = add i64 %before, %plan.count
+  %index = select i1 %wraps, i64 %wrapped, i64 %before
   %plan = call ptr @PyTuple_GetItem(ptr %plans, i64 %index)
   %step.bytes = call ptr @PyTuple_GetItem(ptr %plan, i64 0)
   %steps = call ptr @PyBytes_AsString(ptr %step.bytes)
@@ -74,6 +83,7 @@ forgive:
   %forgiven = call i1 @forgive_error()
   br i1 %forgiven, label %next, label %leave
 launched:
+  store i64 %index, ptr %latest.at
   %outcome = load ptr, ptr %outcome.at
   call void @Py_IncRef(ptr %outcome)
   br label %leave

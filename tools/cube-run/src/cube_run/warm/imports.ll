@@ -5,6 +5,7 @@
 
 declare void @Py_IncRef(ptr)  ; both accept null
 declare void @Py_DecRef(ptr)
+declare ptr @PyByteArray_AsString(ptr)
 declare ptr @PyBytes_AsString(ptr)
 declare ptr @PyDict_GetItemWithError(ptr, ptr)
 declare void @PyErr_Clear()
