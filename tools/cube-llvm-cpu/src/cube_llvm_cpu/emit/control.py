@@ -224,7 +224,8 @@ def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
             limit = code.splat(code.convert("trunc", left, "i32"), gang.width)
             scope.enter_context(gang.masked(code.compare("slt", literals("i32", range(gang.width)), limit)))
         emit_instructions(gang, region.body)
-        if any(each.op == "loop" and not _is_within(each, _SHORT_LOOP) for each in region.walk()):
+        loops = (each for each in region.walk() if each.op == "loop" and not _is_within(each, _SHORT_LOOP))
+        if any(_ends_soon(gang, loop) for loop in loops):
             _stop_if_asked(gang)  # those seconds would add up over the gangs
     gang.width, gang.cold = outer
 

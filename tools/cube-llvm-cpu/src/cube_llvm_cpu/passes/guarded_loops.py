@@ -52,12 +52,7 @@ class _Loop:
         ):
             return self.in_step(length)
         if self.steps.least == self.steps.most == 1:
-            slopes, last = (
-                dict.fromkeys([self.counter, *starts.slopes, *stops.slopes]),
-                fast.ahead("sub", stops.high, 1),
-            )
-            needs = starts.needs + stops.needs
-            fast.intervals[self.counter] = Interval(starts.low, last, starts.least, stops.most - 1, slopes, needs)
+            self.bound_by_ends(dict.fromkeys([self.counter, *starts.slopes, *stops.slopes]))
             if self.counter.type is I64 and not exits(self.loop):
                 if starts.slopes.get(fast.x) == 1 and stops.is_point:
                     return self.lanes_join()
@@ -66,28 +61,36 @@ class _Loop:
         return self.copy(self.start, self.stop, self.slots)
 
     def in_step(self, length: Interval) -> list[Value]:
-        """The trips that all units make. The others keep their checks; if the loop has exits, none are expected."""
-        fast, build, ahead = self.fast, self.build, self.fast.ahead
+        """The trips that all units make, then the rest. If the loop has exits, no rest is expected."""
+        fast, build, ahead, starts, stops = self.fast, self.build, self.fast.ahead, self.starts, self.stops
         fewest, most = (self.arithmetic.trips(_ZERO, end, self.pace.low) for end in (length.low, length.high))
         ragged = not length.is_point and not exits(self.loop)
         if ragged:
             fewest, most = ahead("max", fewest, 0), ahead("max", most, 0)
         trips = Interval(fewest, fewest, min(length.least, 0), max(length.most, 0), {}, length.needs + self.pace.needs)
-        fast.intervals[self.counter] = self.arithmetic.counter(self.counter, self.starts, self.steps, trips)
-        self.bound_slots(trips)
-        if self.starts.is_point and self.stops.is_point:
-            return self.copy(self.small(self.start, self.starts), self.small(self.stop, self.stops), self.slots)
+        # If the units' starts fill a step, they visit every element, and the rest is one trip that needs no checks.
+        dense = ragged and stops.is_point and starts.most - starts.least + 1 == self.steps.least == self.steps.most
+        if dense:
+            self.bound_by_ends({**starts.slopes, self.counter: self.steps.least})
+        else:
+            fast.intervals[self.counter] = self.arithmetic.counter(self.counter, starts, self.steps, trips)
+            self.bound_slots(trips)
+        if starts.is_point and stops.is_point:
+            start = self.limited(self.start, starts, above=self.falls)
+            return self.copy(start, self.limited(self.stop, stops, above=not self.falls), self.slots)
 
         def counter(trip: Value) -> Value:
             return build("add", self.start, build("mul", build.cast(trip, self.step.scalar), self.step))
 
         def rest() -> list[Value]:
-            general = Rewriter(build)
+            following, general = counter(common), Rewriter(build)
+            if dense:
+                return self.trip_if(build("lt", following, self.stop), following, results)
             general.values = fast.values
-            return general.copy(self.loop, [counter(fewest), self.stop, self.step, *results])
+            return general.copy(self.loop, [following, self.stop, self.step, *results])
 
         fast.require(TRUE if ragged else ahead("eq", fewest, most), trips)
-        common = self.small(fewest, trips)
+        common = self.limited(fewest, trips)
         results = build.for_(
             _ZERO, common, _ONE, self.slots, lambda trip, *slots: fast.inline(self.body, [counter(trip), *slots])
         )
@@ -98,12 +101,11 @@ class _Loop:
         build = self.build
 
         def trip(counter: Value, *slots: Value) -> list[Value]:
-            has_joined = build("le", self.start, counter)
-            return build.if_(has_joined, lambda: self.fast.inline(self.body, [counter, *slots]), lambda: slots)
+            return self.trip_if(build("le", self.start, counter), counter, slots)
 
         self.fast.require(TRUE, self.starts)
         first = build("sub", self.start, self.lane())
-        return build.for_(first, self.small(self.stop, self.stops), self.step, self.slots, trip)
+        return build.for_(first, self.limited(self.stop, self.stops), self.step, self.slots, trip)
 
     def lanes_leave(self) -> list[Value]:
         """For `range(i)`."""
@@ -111,16 +113,25 @@ class _Loop:
         common = self.build("max", self.start, self.build("sub", self.stop, self.lane()))
         return self.copy(common, self.stop, self.copy(self.start, common, self.slots))
 
+    def trip_if(self, condition: Value, counter: Value, slots: Sequence[Value]) -> list[Value]:
+        return self.build.if_(condition, lambda: self.fast.inline(self.body, [counter, *slots]), lambda: slots)
+
     def copy(self, start: Value, stop: Value, slots: Sequence[Value]) -> list[Value]:
         return self.fast.copy(self.loop, [start, stop, self.step, *slots])
 
     def lane(self) -> Value:
         return self.build("and", self.build("lane"), WIDEST_GANG - 1)  # the mask tells its range
 
-    def small(self, value: Value, point: Interval) -> Value:
-        """Expects it to fit 32 bits, unless an array is longer than that."""
-        fits = value.type is I32 or self.fast.address_width > 32
-        return value if fits else self.fast.expect_within(point, I32.lowest, I32.highest)
+    def limited(self, value: Value, point: Interval, above: bool = True) -> Value:
+        """Expects it not to pass 32 bits on one side, unless an array is longer than that."""
+        if value.type is I32 or self.fast.address_width > 32:
+            return value
+        return self.fast.expect_within(point, *((point.least, I32.highest) if above else (I32.lowest, point.most)))
+
+    def bound_by_ends(self, slopes: dict[Value, int | None]) -> None:
+        starts, stops = self.starts, self.stops
+        last, needs = self.fast.ahead("sub", stops.high, 1), starts.needs + stops.needs
+        self.fast.intervals[self.counter] = Interval(starts.low, last, starts.least, stops.most - 1, slopes, needs)
 
     def bound_slots(self, trips: Interval) -> None:
         """A slot that gains the same in every trip, as in `at += width`, is one more counter."""
