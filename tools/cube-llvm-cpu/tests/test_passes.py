@@ -276,7 +276,8 @@ def test_the_next_cubes_tile_is_prefetched_after_the_barrier():
 
 
 def test_a_division_of_the_position_leaves_the_gangs():
-    _, (fast,), (short_rows, row_ends) = lowered(POSITION + "%at: i64 = floor_mod %i, %n\nstore %y, %at, %a")
+    divisions = "%size: i64 = shape %x {axis=0}\n%rest: i64 = floor_mod %i, %size\n%at: i64 = floor_mod %rest, %n\n"
+    _, (fast,), (short_rows, row_ends) = lowered(POSITION + divisions + "store %y, %at, %a")
     assert [bool(named("trunc_mod", each.regions[0])) for each in (fast, row_ends, short_rows)] == [False, False, True]
 
 
@@ -298,11 +299,44 @@ def test_a_position_computed_in_32_bits_fuses():
     assert fuse_cubes(kernel(body.replace("WIDTH", "64") + "\n%v: f32 = cast 0x38:e4m3\nstore %x, %i, %v"))
 
 
-def test_a_loop_from_the_lane_loses_its_check_in_the_trips_that_all_make():
-    loop = 'for %lane, %n, 32:i64 (%j: i64) {\ncheck_index %j, %size {array="x", axis=0}\nstore %x, %j, %a\n}'
+@pytest.mark.parametrize(("step", "checks"), [(32, 0), (40, 1)])
+def test_a_loop_from_the_lane_keeps_its_check_only_in_a_last_trip_with_gaps(step, checks):
+    loop = f'for %lane, %n, {step}:i64 (%j: i64) {{\ncheck_index %j, %size {{array="x", axis=0}}\nstore %x, %j, %a\n}}'
     _, (fast,), _ = lowered(POSITION + "%size: i64 = shape %x {axis=0}\n%lane: i64 = and %u, 31:i64\n" + loop)
-    common, rest = named("loop", fast.regions[0])
-    assert [len(named("check_index", each.regions[0])) for each in (common, rest)] == [0, 1]
+    assert not named("check_index", named("loop", fast.regions[0])[0].regions[0])
+    assert len(named("check_index", fast.regions[0])) == checks
+
+
+def summing(start, stop, index):
+    loop = f"%sum: f32 = for {start}, {stop}, 1:i64, %a (%j: i64, %t: f32) {{\n%at: i64 = {index}\n"
+    return loop + "%v: f32 = load %x, %at\n%r: f32 = add %t, %v\nyield %r\n}\nstore %y, %i, %sum"
+
+
+@pytest.mark.parametrize(("start", "stop"), [("%i", "%n"), ("0:i64", "%i")])
+def test_the_lanes_of_a_triangle_read_the_same_element(start, stop):
+    result, (fast,), _ = lowered(POSITION + summing(start, stop, "mul %j, %n"))
+    assert find_shapes(result.body).of(named("load", fast.regions[0])[0].operands[1]).is_uniform
+
+
+def test_a_chunk_of_run_time_length_is_a_uniform_and_bounded_loop():
+    ends = "%start: i64 = mul %i, %n\n%stop: i64 = add %start, %n\n"
+    result, (fast,), _ = lowered(POSITION + ends + summing("%start", "%stop", "add %j, 1:i64"))
+    for loop in named("loop", fast.regions[0]):
+        assert find_shapes(result.body).of(loop.regions[0].arguments[0]).is_uniform
+        assert loop.attributes["most_trips"] <= 2**32
+
+
+def test_rows_share_what_each_lane_reads_along_its_own():
+    body = POSITION + "%row: i64 = mul %i, %n\n" + summing("0:i64", "%n", "add %row, %j")
+    _, (fast,), _ = lowered(body, cube_dim=(64, 8, 1))
+    assert fast.attributes["rows"] == 8
+
+
+def test_units_take_turns_to_fill_their_rows():
+    loop = "for 0:i64, 100:i64, 1:i64 (%j: i64) {\n%at: i64 = add %row, %j\nstore %y, %at, %a\n}"
+    result, *_ = lowered(POSITION + "%row: i64 = mul %i, %n\n" + loop)
+    stores = named("store", named("each_lane", result.body)[0].regions[0])
+    assert {find_shapes(result.body).of(each.operands[1]).step for each in stores} == {1}
 
 
 def test_a_row_that_a_plane_shares_is_not_left_scalar():

@@ -207,9 +207,10 @@ def _count(gang: Gang, start: Value, stop: Value, step: int) -> AbstractContextM
 
 def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
     code, (region,), plan = gang.code, instruction.regions, instruction.attributes
-    _, x_stop, _, _, z = map(gang.held, instruction.operands)
-    rows = _count(gang, *instruction.operands[2:4], plan["rows"])
-    columns = _count(gang, *instruction.operands[:2], plan["width"] * plan["copies"])
+    left_edge, right_edge, top, bottom, layer = instruction.operands
+    x_stop, z = gang.held(right_edge), gang.held(layer)
+    rows = _count(gang, top, bottom, plan["rows"])
+    columns = _count(gang, left_edge, right_edge, plan["width"] * plan["copies"])
     outer = gang.width, gang.cold
     with ExitStack() as scope:
         if plan["columns_first"]:

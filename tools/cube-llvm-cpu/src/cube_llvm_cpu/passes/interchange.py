@@ -11,6 +11,7 @@ from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS
 from cube_ir.rewrite import Rewriter
 from cube_ir.types import I64
+from cube_llvm_cpu.passes.guards import LONG_PERIOD
 from cube_llvm_cpu.passes.positions import units_are_independent
 from cube_llvm_cpu.passes.prefetch import prefetch_step
 from cube_lower.effects import is_pure
@@ -32,7 +33,10 @@ def interchange_loops(kernel: Kernel) -> Kernel:
 
 
 def _unwrap(instruction: Instruction) -> tuple[Instruction, list[Instruction]]:
-    """The loop in `if start < stop: ...; for ...` and what stands before it, if each trip may repeat that instead."""
+    """The loop in `if start < stop: checks; for ...`, and those checks, which each trip may repeat instead.
+
+    That branch would hide the loop from this pass. And if a row is shorter than the cube, no guard could decide it.
+    """
     if instruction.op == "if" and instruction.regions[0].body and not instruction.regions[1].body:
         then, otherwise = instruction.regions
         *hoisted, loop = then.body
@@ -57,27 +61,27 @@ class _Interchange(Rewriter):
         self.varying, self.ranges = varying(kernel.body), ranges(kernel)
         # One cube's part of a step is too short for the chip to predict. Independent cubes fuse into long ones.
         self.stretch = 0 if units_are_independent(kernel) else kernel.units
-        self.chosen: dict[Instruction, tuple[Instruction, list[Instruction]]] = {}  # as `_unwrap` gives them
+        self.strided: dict[Instruction, tuple[Instruction, Region]] = {}  # the loop that it is or wraps, and a trip
         self.choose(kernel.body)
 
     def choose(self, region: Region) -> None:
         for each in region.body:
-            loop, _ = unwrapped = _unwrap(each)
-            if loop.op == "for" and self.is_grid_stride(loop):
-                self.chosen[each] = unwrapped
+            loop, hoisted = _unwrap(each)
+            if loop.op == "for" and self.is_strided(loop):
+                (body,) = loop.regions
+                self.strided[each] = loop, Region(body.arguments, hoisted + body.body, body.results)
             elif each.regions and self.varying.isdisjoint(controls(each)):
                 for inner in each.regions:
                     self.choose(inner)
 
-    def is_grid_stride(self, loop: Instruction) -> bool:
+    def is_strided(self, loop: Instruction) -> bool:
         start, stop, step = loop.operands[:3]
-        shortest, longest = self.ranges.of(step)
         return (
             start in self.varying
             and start.type is I64
             and self.varying.isdisjoint((stop, step))
-            and shortest > 0
-            and (longest >= _FAR_STEP or _takes_counter_apart(loop))
+            and self.ranges.of(step)[0] > 0
+            and self.ranges.of(step)[1] >= LONG_PERIOD
             and self.rises_with_position(start)
             and not exits(loop)
             and not any(OPS[each.op].effects.sync[0] for each in loop.regions[0].walk())
@@ -104,13 +108,15 @@ class _Interchange(Rewriter):
         return self.build(definition.op, *map(self.lowest, definition.operands))
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
-        if instruction not in self.chosen:
+        if instruction not in self.strided:
             return self.copy(instruction, operands)
-        build, (loop, hoisted) = self.build, self.chosen[instruction]
-        start, stop, step, *starts = self.lookup(loop.operands)
+        build, (loop, body) = self.build, self.strided[instruction]
+        start, stop, step, *starts = operands = self.lookup(loop.operands)
+        types = [value.type for value in starts]
+        if self.ranges.of(loop.operands[2])[1] < _FAR_STEP and not _takes_counter_apart(loop):
+            return build.append("for", operands, types, None, [self.region(body)])
         first = self.lowest(loop.operands[0])
         length = build("sub", build("max", stop, first), first)
-        body = Region(loop.regions[0].arguments, hoisted + loop.regions[0].body, loop.regions[0].results)
         with build.region([Value(value.type) for value in (start, *starts)]) as region:
             done, *carried = region.arguments
             if self.stretch:
@@ -122,4 +128,4 @@ class _Interchange(Rewriter):
                 lambda: carried,
             )
         operands = [constant(I64, 0), length, step, *starts]
-        return build.append("for", operands, [value.type for value in starts], {"once_a_cube": True}, [region])
+        return build.append("for", operands, types, {"once_a_cube": True}, [region])
