@@ -125,7 +125,8 @@ def test_empty(shape):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((5, 20), 1), ((3, 256), 1), ((2, 1500), 1), ((20, 3), 0), ((5, 4), None), ((300, 11), 1)]
+    ("shape", "axis"),
+    [((5, 20), 1), ((3, 256), 1), ((2, 1500), 1), ((20, 3), 0), ((5, 4), None), ((300, 11), 1), ((3, 100, 22), 1)],
 )
 def test_sort(draw, shape, axis):
     x = draw(shape)
@@ -135,13 +136,13 @@ def test_sort(draw, shape, axis):
 
 def test_sort_across_tiles(draw, device):
     x = draw((2, 300_001 if device == "cpu" else 4500))
-    np.testing.assert_array_equal(ck.sort(x), np.sort(x))
+    np.testing.assert_array_equal(ck.sort(x, descending=True), np.sort(x)[:, ::-1])
 
 
 @pytest.mark.parametrize("dtype", [*OTHER_FLOATS, "int8"])
 def test_sort_descending_keeps_every_bit(draw, dtype):
     like = draw(1, dtype)
-    x = np.random.default_rng(0).integers(0, 256, (40, 27 * like.itemsize), np.uint8).view(like.dtype)
+    x = np.random.default_rng(0).integers(0, 256, (70, 27 * like.itemsize), np.uint8).view(like.dtype)
     got, bits = ck.sort(x, descending=True), f"u{x.itemsize}"
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(got.astype(float), np.sort(x.astype(float))[:, ::-1])

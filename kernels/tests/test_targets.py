@@ -22,6 +22,7 @@ def call_everything(dtype):
     (
         ck.sort(rows),
         ck.sort(ones(9, 3)),
+        ck.sort(ones(70, 20)),
         ck.contiguous(columns.T),
         ck.contiguous(rows[:, 1:]),
         ck.contiguous(ones(3, 70).T),

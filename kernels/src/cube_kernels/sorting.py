@@ -3,6 +3,7 @@
 A line then acts as if it went on with the greatest key, so any length sorts in place. Merging two sorted runs takes a
 *mirrored* step, between i and i ^ (2 * half - 1), and then plain steps between i and i ^ stride for each lower stride.
 Steps within a tile run in shared memory, and those within a plane's `_OWN` rows of lanes in registers.
+Many short lines get a unit each instead.
 """
 
 from functools import partial
@@ -21,7 +22,8 @@ from cube_kernels.teams import Team
 _OWN = 8  # keys that a unit holds at once
 _LANES = 32  # of a plane that exchange keys
 _GROUP = _OWN * _LANES
-_STRIDES = tuple(_GROUP >> level for level in range(1, _GROUP.bit_length()))
+_MANY = 64  # lines, from which a few idle units matter little
+_BLOCK_BYTES = 64  # of the keys that a unit with a line of its own holds at once
 _SAME_SIZE = {f16: i16, bf16: i16, f32: i32, f64: i64}
 _FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
 
@@ -34,10 +36,14 @@ def _greatest(integer: Any) -> int:
     return int(2 ** (8 * integer.itemsize - 1) - 1)
 
 
+def _strides(length: int) -> list[int]:
+    """The plain steps that end a merge within that many keys."""
+    return [length >> level for level in range(1, length.bit_length())]
+
+
 def _flips(length: int) -> list[int]:
     """The whole network: each step compares i with i ^ flip."""
-    levels = range((length - 1).bit_length())
-    return [flip for level in levels for flip in ((2 << level) - 1, *(1 << low for low in reversed(range(level))))]
+    return [flip for level in range((length - 1).bit_length()) for flip in ((2 << level) - 1, *_strides(1 << level))]
 
 
 @cube.func
@@ -93,8 +99,18 @@ def _steps(keys: Any, flips: Any, adjacent: Any) -> Any:
 
 
 @cube.func
+def _own_steps(keys: Any, flips: Any) -> Any:
+    """Steps among one unit's keys."""
+    for flip in cube.unroll(flips):
+        for i in cube.unroll(range(len(keys))):
+            if i < i ^ flip < len(keys):
+                keys[i], keys[i ^ flip] = min(keys[i], keys[i ^ flip]), max(keys[i], keys[i ^ flip])
+    return keys
+
+
+@cube.func
 def _pair(at: Any, stride: Any, mirrored: Any) -> Any:
-    """The two places of the `at`th comparison of a step, whose stride is at least `_LANES`."""
+    """The two places of the `at`th comparison of a step, whose stride is a power of two."""
     low = (at & -stride) + at
     return low, low ^ (2 * stride - 1 if mirrored else stride)
 
@@ -127,7 +143,7 @@ def _finish_merge(tile: Any, stride: Any) -> Any:
         _shared_step(tile, stride, False)
         stride //= 2
     for first in range(_plane_start(_GROUP), len(tile), cube.CUBE_DIM * _OWN):
-        keys = _steps([tile[first + j * _LANES + _lane()] for j in range(_OWN)], _STRIDES, False)
+        keys = _steps([tile[first + j * _LANES + _lane()] for j in range(_OWN)], cube.comptime(_strides(_GROUP)), False)
         for j in cube.unroll(range(_OWN)):
             tile[first + j * _LANES + _lane()] = keys[j]
     cube.sync_cube()
@@ -182,12 +198,45 @@ def sort_short(x: Tensor, out: Tensor, descending: Const[bool], team: Const[Team
     if team.is_idle(x, outer, inner):
         return
     line, result = team.line(x, outer, inner), team.line(out, outer, inner)
-    keys = [_to_key(line[i], descending) for i in range(team.rounds)]
-    for flip in cube.unroll(cube.comptime(_flips(team.rounds))):
-        for i in cube.unroll(range(team.rounds)):
-            if i < i ^ flip < team.rounds:
-                keys[i], keys[i ^ flip] = min(keys[i], keys[i ^ flip]), max(keys[i], keys[i ^ flip])
+    keys = _own_steps([_to_key(line[i], descending) for i in range(team.rounds)], cube.comptime(_flips(team.rounds)))
     for i in cube.unroll(range(team.rounds)):
+        result[i] = _from_key(keys[i], out.dtype, descending)
+
+
+@cube.func
+def _steps_in_blocks(keys: Any, size: Any, flips: Any) -> Any:
+    for first in range(0, len(keys), size):
+        for j, key in cube.unroll(enumerate(_own_steps([keys[first + j] for j in range(size)], flips))):
+            keys[first + j] = key
+
+
+@cube.kernel(default_float=f32, bounds="unchecked")
+def sort_many(x: Tensor, out: Tensor, lines: int, room: Const[int], descending: Const[bool], team: Const[Team]) -> None:
+    """Each unit takes a line through the network in its local memory. That needs no shuffles, and little padding."""
+    if (index := cube.CUBE_POS * cube.CUBE_DIM + cube.UNIT_POS) >= lines:
+        return
+    line, result, key = _line(x, index, team), _line(out, index, team), cube.comptime(_key_type(x.dtype))
+    block = cube.comptime(_BLOCK_BYTES // key.itemsize)
+    keys, flips = cube.local(key, room)[: ceil_div(len(line), block) * block], cube.comptime(_flips(block))
+    for i in range(len(line)):
+        keys[i] = _to_key(line[i], descending)
+    for i in range(len(line), len(keys)):
+        keys[i] = cube.comptime(_greatest(key))
+    _steps_in_blocks(keys, block, flips)
+    run = block
+    while run < len(keys):
+        stride = run
+        while stride >= block:
+            for at in range(0, (len(keys) + stride) // 2, block):
+                low, high = _pair(at, stride, stride == run)
+                if high < len(keys):
+                    for j in cube.unroll(range(block)):
+                        other = high + (-j if stride == run else j)
+                        keys[low + j], keys[other] = min(keys[low + j], keys[other]), max(keys[low + j], keys[other])
+            stride //= 2
+        _steps_in_blocks(keys, block, cube.comptime(_strides(block)))
+        run *= 2
+    for i in range(len(line)):
         result[i] = _from_key(keys[i], out.dtype, descending)
 
 
@@ -228,6 +277,9 @@ def _launcher(descending: bool, x: Operand, lines: Lines) -> tuple[Any, ...]:
     if lines.team.rounds and not lines.team.together:
         return sort_short[lines.grid], descending, lines.team
     team, largest = Team(True, lines.team.has_inner), 1 << 16 if x.on_cpu else 2048
+    units, longest = (16, 512 if team.has_inner else 384) if x.on_cpu else (_LANES, 32)  # that stay in a quick cache
+    if lines.length <= longest and lines.lines >= _MANY:
+        return sort_many[ceil_div(lines.lines, units), units], lines.lines, longest, descending, team
     size = power_of_two(lines.length, _LANES, largest)
     units = _LANES if x.on_cpu else max(size // _OWN, _LANES)
     if lines.length > largest:
