@@ -328,8 +328,8 @@ def test_a_chunk_of_run_time_length_is_a_uniform_and_bounded_loop():
 
 def test_rows_share_what_each_lane_reads_along_its_own():
     body = POSITION + "%row: i64 = mul %i, %n\n" + summing("0:i64", "%n", "add %row, %j")
-    _, (fast,), _ = lowered(body, cube_dim=(64, 8, 1))
-    assert fast.attributes["rows"] == 8
+    _, (fast,), _ = lowered(body, cube_dim=(64, 2, 1))
+    assert fast.attributes["rows"] == 2
 
 
 def test_units_take_turns_to_fill_their_rows():
