@@ -46,10 +46,12 @@ _FORMS = {
     "int": "n; k; 1; 5; plane % 8",
     "test": "<int> % 2 == 0; <int> < <int>",
     "x": "x; y; z",
+    "start": "x; y; tile.load(<sums>); mma(a, b, y)",
 }  # fmt: skip
 _STATEMENTS = (
-    "<x> = <sum>; <x> = <sum>; x = mma(<a>, <b>, x); y = mma(<a>, <b>, y); x, y = y, <sum>; z, x = x, <sum>; "
-    "a = <a>; b = <b>; <sum>.store(<sums>); <sum>.store(<sums>); mma(<a>, <b>, <sum>).store(<sums>); "
+    "<x> = <sum>; <x> = <sum>; x = mma(<a>, <b>, x); y = mma(<a>, <b>, y); z = mma(a, b, y); x = 3 - y; "
+    "x, y = y, <sum>; z, x = x, <sum>; a = <a>; b = <b>; "
+    "<sum>.store(<sums>); <sum>.store(<sums>); mma(<a>, <b>, <sum>).store(<sums>); "
     "low(<sum>).cast(STORED).store(factors<window>); <column>.store(sums[1, <int>]); "
     "sums[0, lane // 8, lane % 8] += 1; factors[lane % 8, lane // 8] = lane % 7"
 )
@@ -58,7 +60,7 @@ _STATEMENTS = (
 class Fragments(Expressions):
     def __init__(self, seed: int, small: bool) -> None:
         super().__init__(seed)
-        self.plain, self._fuel = False, self.pick(1, 2) if small else self.pick(2, 4, 6)
+        self.plain, self._fuel = False, self.pick(1, 2) if small else self.pick(2, 3, 5)
         self._forms = {hole: forms.split("; ") for hole, forms in _FORMS.items()}
         if self.bounds == "masked" or (self.bounds == "checked" and self.chance(0.15)):
             self._forms["window"] += ["[: <int>]", "[:11, : 3 * <int>]", "[40:, 33:]"]
@@ -81,9 +83,9 @@ class Fragments(Expressions):
                 self.pick("cube.sync_plane()", BARRIER),
             ]
         lines += [self._fill(f"{use} = tile.load_{use}(<factors>).cast(FACTOR)") for use in "ab"]
-        lines += [self._fill("x, y, z = tile.fill(SUM, 0), tile.load(<sums>), tile.fill(SUM, 1)")]
+        lines += [self._fill("x, y = tile.fill(SUM, 0), tile.load(<sums>)"), self._fill("z = <start>")]
         lines += self._block(self._fuel, 0)
-        lines += [f"{name}.store(sums[{2 + place}])" for place, name in enumerate("xyz") if self.chance(0.7)]
+        lines += [f"{name}.store(sums[{2 + place}])" for place, name in enumerate("xyz") if self.chance(0.85)]
         names = {"STORED": stored, "FACTOR": factor, "SUM": total}
         lines = [re.sub("|".join(names), lambda name: names[name[0]], line) for line in lines]
 
