@@ -12,25 +12,24 @@ from cube_kernels.options import is_integer
 from cube_kernels.patches import by_patches
 from cube_kernels.plans import Plan
 from cube_kernels.stencils import by_columns
-from cube_kernels.windows import FEW_FILTERS, geometry, has_channels_last
+from cube_kernels.windows import FEW_FILTERS, Window, geometry, has_channels_last
 
 _TALLEST = 16  # of the windows that `by_columns` unrolls
 _SEVERAL_FILTERS = 32  # in a group, up to which a CPU spends too much of its time on copying patches
 _NARROW = 16  # columns of a result, below which the rows of its patches are mostly edge
 
 
-def _method(x: Operand, weight: Operand, width: int, groups: int) -> Callable[..., Plan]:
+def _method(x: Operand, weight: Operand, window: Window, width: int, groups: int) -> Callable[..., Plan]:
     count, channels_last = weight.shape[0] // groups, has_channels_last(x)
-    is_few, is_product = 0 < count <= FEW_FILTERS, groups == 1 and weight.shape[2:] == (1, 1)
-    if not x.on_cpu:
-        units_suit = is_few and channels_last and groups > 1
-    elif is_few:
-        units_suit = channels_last
-    else:
-        units_suit = count <= _SEVERAL_FILTERS or (x.element is f32 and (channels_last or width < _NARROW))
-    if units_suit and not is_product and fits_a_unit(weight):
-        return by_filters
-    return by_columns if is_few and weight.shape[2] <= _TALLEST and not (is_product and channels_last) else by_patches
+    is_few, is_pointwise = 0 < count <= FEW_FILTERS, groups == 1 and window.size == (1, 1)
+    if is_few and not channels_last and window.size[0] <= _TALLEST:
+        return by_columns
+    if not fits_a_unit(weight) or (is_pointwise and (window.stride == (1, 1) or not channels_last)):
+        return by_patches
+    if not x.on_cpu:  # where only patches reach the matrix instructions
+        return by_filters if is_few and groups > 1 else by_patches
+    has_costly_patches = channels_last or width < _NARROW
+    return by_filters if count <= _SEVERAL_FILTERS or (x.element is f32 and has_costly_patches) else by_patches
 
 
 @cube.cache_by_layout
@@ -44,7 +43,7 @@ def _plan(of_x: Any, of_weight: Any, of_bias: Any, stride: Any, padding: Any,
     if bias and bias.shape != weight.shape[:1]:
         raise ValueError(f"'bias' has the shape {bias.shape}, but there are {weight.shape[0]} filters")
     out = x.like((*x.shape[:-3], weight.shape[0], *extents))
-    return _method(x, weight, extents[1], groups)(x, weight, bias, out, window, groups)
+    return _method(x, weight, window, extents[1], groups)(x, weight, bias, out, window, groups)
 
 
 def conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1,

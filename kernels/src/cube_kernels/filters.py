@@ -41,9 +41,10 @@ def _add_row(totals: Any, source: Any, weights: Any, left: Any, window: Any) -> 
     """One row of the window, on one channel. The pixels of a band share most of their loads."""
     totals = list(totals)
     for at, near_edge, readers in cube.unroll(cube.comptime(_readers(window, len(totals)))):
-        value = totals[0].dtype(source[left + at]) if not near_edge or 0 <= left + at < len(source) else 0
-        for pixel, tap in cube.unroll(readers):
-            totals[pixel] += weights[tap] * value
+        if not near_edge or 0 <= left + at < len(source):
+            value = totals[0].dtype(source[left + at])
+            for pixel, tap in cube.unroll(readers):
+                totals[pixel] += weights[tap] * value
     return totals
 
 
@@ -52,11 +53,13 @@ def _add_window(totals: Any, image: Any, channels: Any, weights: Any, steps: Any
                 window: Any) -> Any:  # fmt: skip
     """For the band that starts at that pixel of the result. The `steps` of the weights go with the axes of `image`."""
     (first, count), top, apart = channels, window.source(0, row, 0), window.dilation[0]
-    for down in range(ceil_div(max(-top, 0), apart), min(ceil_div(len(image) - top, apart), window.size[0])):
-        for channel in range(count):
-            own = [weights[down * steps[0] + tap * steps[1] + channel * steps[2]] for tap in range(window.size[1])]
-            source = image[top + down * apart, :, first + channel]
-            totals = _add_row(totals, source, own, left * window.stride[1], window)
+    down, channel = ceil_div(max(-top, 0), apart), 0
+    # One loop, not two, or an inner one of few channels would take as long to set up as to run.
+    for _ in range((min(ceil_div(len(image) - top, apart), window.size[0]) - down) * count):
+        own = [weights[down * steps[0] + tap * steps[1] + channel * steps[2]] for tap in range(window.size[1])]
+        source = image[top + down * apart, :, first + channel]
+        totals = _add_row(totals, source, own, left * window.stride[1], window)
+        down, channel = (down, channel + 1) if channel + 1 < count else (down + 1, 0)
     return totals
 
 
