@@ -83,8 +83,24 @@ def test_a_counted_loop_is_spelt_out():
       yield %next
     }"""
     spelt = spell_out_counted_loops(kernel(before))
-    assert named("loop", spelt.body)[0].attributes.pop("most_trips") == 2**63 - 1
+    assert named("loop", spelt.body)[0].attributes.pop("most_trips") == 2**32
     same(spelt, kernel(after))
+
+
+@pytest.mark.parametrize(
+    ("index", "bounded"),
+    [
+        ("add %j, %n", True),
+        ("mul %j, %step", True),
+        ("and %j, 7:i64", False),
+        ("mul %j, %n", False),
+        ("sub %j, %high", False),
+    ],
+)
+def test_a_loop_is_bounded_by_the_array_that_it_walks(index, bounded):
+    loop = f"for 0:i64, %n, 1:i64 (%j: i64) {{\n%high: i64 = and %j, -8:i64\n%at: i64 = {index}\nstore %y, %at, %a\n}}"
+    (spelt,) = named("loop", spell_out_counted_loops(kernel("%step: i64 = stride %y {axis=0}\n" + loop)).body)
+    assert (spelt.attributes["most_trips"] <= 2**32) == bounded
 
 
 def test_cubes_fuse_only_if_no_unit_can_tell():

@@ -183,7 +183,7 @@ def _ends_soon(gang: Gang, loop: Instruction) -> bool:
     inside = [*loop.regions[0].walk()]
     waits = any(each.op.startswith("atomic") and not gang.used.isdisjoint(each.results) for each in inside)
     walks = any(each.op in ("load", "store", "atomic") for each in inside)
-    return _is_within(loop, _LONG_LOOP) and walks and not waits and all(each.op != "loop" for each in inside)
+    return _is_within(loop, _LONG_LOOP) and walks and not waits
 
 
 def _is_within(loop: Instruction, trips: int) -> bool:

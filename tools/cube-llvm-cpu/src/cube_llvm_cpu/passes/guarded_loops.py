@@ -123,8 +123,8 @@ class _Loop:
         return self.build("and", self.build("lane"), WIDEST_GANG - 1)  # the mask tells its range
 
     def limited(self, value: Value, point: Interval, above: bool = True) -> Value:
-        """Expects it not to pass 32 bits on one side, unless an array is longer than that."""
-        if value.type is I32 or self.fast.address_width > 32:
+        """Expects it not to pass 32 bits on one side."""
+        if value.type is I32 or not self.fast.limits_loops:
             return value
         return self.fast.expect_within(point, *((point.least, I32.highest) if above else (I32.lowest, point.most)))
 

@@ -35,7 +35,9 @@ class Guarded(Rewriter):
 
     def __init__(self, region: Region, ranges: Ranges, address_width: int, one_row: bool) -> None:
         super().__init__(FoldingBuilder())
-        self.ranges, self.address_width = ranges, address_width
+        self.ranges = ranges
+        # Not along arrays past 32 bits, nor where that alone would give the region a second version.
+        self.limits_loops = address_width == 32 and any(each.op == "check_index" for each in region.walk())
         self.ahead = FoldingBuilder()  # of the preamble
         self.arithmetic = Arithmetic(self.ahead, ranges)
         self.x, self.y, z = region.arguments
