@@ -21,10 +21,10 @@ _NARROW = 16  # columns of a result, below which the rows of its patches are mos
 
 def _method(x: Operand, weight: Operand, window: Window, width: int, groups: int) -> Callable[..., Plan]:
     count, channels_last = weight.shape[0] // groups, has_channels_last(x)
-    is_few, is_pointwise = 0 < count <= FEW_FILTERS, groups == 1 and window.size == (1, 1)
+    is_few = 0 < count <= FEW_FILTERS
     if is_few and not channels_last and window.size[0] <= _TALLEST:
         return by_columns
-    if not fits_a_unit(weight) or (is_pointwise and (window.stride == (1, 1) or not channels_last)):
+    if not fits_a_unit(weight) or (groups == 1 and window.size == (1, 1)):
         return by_patches
     if not x.on_cpu:  # where only patches reach the matrix instructions
         return by_filters if is_few and groups > 1 else by_patches
