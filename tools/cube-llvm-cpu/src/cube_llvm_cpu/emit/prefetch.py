@@ -21,10 +21,10 @@ def emit_prefetch(gang: Gang, instruction: Instruction) -> None:
     if not shape.is_scattered:
         first = gang.code.address(gang.held(array), f"i{8 * size}", gang.held(index))
         level = _FIRST_LEVEL if shape.is_uniform else _SECOND_LEVEL
-        _fetch(gang.code, first, min(shape.offsets) * size, max(shape.offsets) * size, level)
+        fetch_lines(gang.code, first, min(shape.offsets) * size, max(shape.offsets) * size, level)
 
 
-def _fetch(code: Function, pointer: Register, low: int, high: int, level: int) -> None:
+def fetch_lines(code: Function, pointer: Register, low: int, high: int, level: int) -> None:
     """The lines that hold the bytes from `low` to `high`. NumPy's arrays do not start on a line."""
     for offset in (*range(low, high, CACHE_LINE), high):
         code.do(f"call void @llvm.prefetch({code.address(pointer, 'i8', offset)}, i32 0, i32 {level}, i32 1)")
@@ -72,7 +72,7 @@ class Forecast:
         with code.when(code.compare("sgt", self._left.get(), 0)):
             piece, left = self._next.get(), code.binary("sub", self._left.get(), 1)
             last_byte = self._piece - (1 if self._per_row == 1 else CACHE_LINE)
-            _fetch(code, code.convert("inttoptr", piece, "ptr"), 0, last_byte, _SECOND_LEVEL)
+            fetch_lines(code, code.convert("inttoptr", piece, "ptr"), 0, last_byte, _SECOND_LEVEL)
             ends_row = code.compare("eq", code.binary("urem", left, self._per_row), 0)
             self._next.set(code.binary("add", piece, code.select(ends_row, self._jump.get(), i64(self._piece))))
             self._left.set(left)

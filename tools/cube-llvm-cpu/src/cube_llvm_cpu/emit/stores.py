@@ -8,10 +8,12 @@ from cube_llvm_cpu.emit.gang import Gang
 from cube_llvm_cpu.emit.packed import is_packed, store_packed
 from cube_llvm_cpu.emit.permute import find_butterfly, permute, permute_mask
 from cube_llvm_cpu.emit.pieces import Piece, try_pieces
+from cube_llvm_cpu.emit.prefetch import fetch_lines
 from cube_llvm_cpu.emit.transpose import split_runs, store_runs, suits_runs
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.widths import floor_power_of_two
 
+_AHEAD = 128  # bytes
 _SPARSEST = 4  # vector elements for each one that is written
 
 
@@ -46,6 +48,9 @@ def _store_runs(access: Access, runs: list[range], vectors: dict[int, Register])
         pointers = access.each_address()
         for run in runs:
             store_runs(access, pointers, run, [vectors[at] for at in run])
+        if len(runs) > 1 and access.shape.kind is Kind.STRIDED and access.buffer.buffer.space == "global":
+            for pointer in pointers:  # each lane is filling a row, and the chip follows only a few at once
+                fetch_lines(code, pointer, _AHEAD, _AHEAD, 3)
 
 
 def _store(access: Access, value: Value) -> None:
