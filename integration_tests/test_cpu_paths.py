@@ -515,3 +515,15 @@ def unit_for_each_row(x: Tensor[f32, 2], out: Tensor[f32, 2], last: int):
 @pytest.mark.parametrize("last", [0, 7, 67])
 def test_a_unit_for_each_row(agrees, last):
     agrees(unit_for_each_row, 2, 40, floats(80, 70) // 8, floats(80, 70), last)
+
+
+@cube.kernel(bounds="unchecked")
+def pairs_under_a_mask(x: Array[f32], places: Array[i64], out: Array[f32]):
+    at = places[cube.ABSOLUTE_POS]
+    if 0 <= at < len(x) - 1:
+        out[cube.ABSOLUTE_POS] = x[at] - 2 * x[at + 1]
+
+
+def test_idle_lanes_read_no_pairs(agrees):
+    places = np.where(RANDOM.random(96) < 0.5, RANDOM.integers(-1, 50, 96), 2**31 - 9)
+    agrees(pairs_under_a_mask, 3, 32, floats(50), places, floats(96))

@@ -37,18 +37,24 @@ def _load_group(access: Access, group: Group) -> None:
         return
     vectors = {at: code.variable(literal(access.element, 0, gang.width)) for run in runs for at in run}
     with code.block() as done:
-        if packed := is_packed(access, runs):
+        if not gang.mask and (packed := is_packed(access, runs)):
             with code.when(packed):
                 for vector, loaded in zip(vectors.values(), load_packed(access, runs[0]), strict=True):
                     vector.set(loaded)
                 code.jump(done)
-        pointers = access.each_address()
+        pointers = access.each_address(gang.mask and _with_idle_lanes_copied(access))
         for run in runs:
             for at, loaded in zip(run, load_runs(access, pointers, run), strict=True):
                 vectors[at].set(loaded)
     gang.values.update(
         {load.result: vectors[at - origin].get() for load, at in group.items() if at - origin in vectors}
     )
+
+
+def _with_idle_lanes_copied(access: Access) -> Register:
+    """The indices, with an active lane's in place of each that may stray."""
+    gang, indices = access.gang, access.gang.vector(access.index)
+    return gang.or_else(indices, gang.code.splat(gang.code.extract(indices, gang.end_lanes()[0]), gang.width))
 
 
 def _load(access: Access) -> Register:
@@ -150,9 +156,9 @@ def _may_be_window(access: Access) -> bool:
 
 
 def _moves_by_strides(access: Access) -> bool:
-    """Whether the lanes differ only on an array's outer axes, as pixels with many channels do, and so lie far apart."""
+    """Whether the lanes differ on an outer axis, as pixels with many channels or rotated ones do, and lie far apart."""
     terms = Linear().of(access.index).terms
-    return all(access.gang.is_uniform(term) or operands_of(term, "mul") for term in terms)
+    return any(not access.gang.is_uniform(term) and operands_of(term, "mul") for term in terms)
 
 
 def _load_window(access: Access, indices: Register) -> Register:

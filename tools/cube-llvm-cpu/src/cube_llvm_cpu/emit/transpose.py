@@ -10,7 +10,7 @@ def suits_runs(access: Access, distances: Iterable[int]) -> bool:
     """Whether to move runs. Without AVX-512's free permutes, that also beats shuffling dense vectors of four."""
     of_four = access.size == access.shape.step == len(set(distances)) == 4 and not access.gang.machine.has_masks
     if access.gang.mask:
-        return access.shape.is_scattered and access.instruction.op == "store"
+        return access.shape.is_scattered and (access.instruction.op == "store" or not access.gang.cold)
     return access.shape.is_scattered or of_four
 
 
