@@ -44,8 +44,19 @@ def _unwrap(instruction: Instruction) -> tuple[Instruction, list[Instruction]]:
         if guards and (then.results, otherwise.results) == (loop.results, loop.operands[3:]):
             repeatable = all(is_pure(each) or each.op in CHECKS for each in hoisted)
             if repeatable and loop.operands[2].definition not in hoisted:
-                return loop, hoisted
+                return loop, [each for each in hoisted if not _is_first_trips(each, loop)]
     return instruction, []
+
+
+def _is_first_trips(check: Instruction, loop: Instruction) -> bool:
+    """Whether it checks the start as the loop will anyway."""
+    (body,) = loop.regions
+    own = (each.operands for each in body.body if each.op == "check_index")
+    return (
+        check.op == "check_index"
+        and check.operands[0] is loop.operands[0]
+        and [body.arguments[0], check.operands[1]] in own
+    )
 
 
 def _takes_counter_apart(loop: Instruction) -> bool:
