@@ -22,7 +22,7 @@ from cube_kernels.teams import Team
 _OWN = 8  # keys that a unit holds at once
 _LANES = 32  # of a plane that exchange keys
 _GROUP = _OWN * _LANES
-_MANY = 64  # lines, from which a few idle units matter little
+_MANY = 64  # lines that lie end to end, from which a unit for each pays for its transposition
 _BLOCK_BYTES = 64  # of the keys that a unit with a line of its own holds at once
 _SAME_SIZE = {f16: i16, bf16: i16, f32: i32, f64: i64}
 _FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
@@ -278,7 +278,7 @@ def _launcher(descending: bool, x: Operand, lines: Lines) -> tuple[Any, ...]:
         return sort_short[lines.grid], descending, lines.team
     team, largest = Team(True, lines.team.has_inner), 1 << 16 if x.on_cpu else 2048
     units, longest = (16, 512 if team.has_inner else 384) if x.on_cpu else (_LANES, 32)  # that stay in a quick cache
-    if lines.length <= longest and lines.lines >= _MANY:
+    if lines.length <= longest and lines.lines >= (units if team.has_inner else _MANY):
         return sort_many[ceil_div(lines.lines, units), units], lines.lines, longest, descending, team
     size = power_of_two(lines.length, _LANES, largest)
     units = _LANES if x.on_cpu else max(size // _OWN, _LANES)
