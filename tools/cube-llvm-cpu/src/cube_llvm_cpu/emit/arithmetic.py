@@ -202,11 +202,12 @@ def _convert_i64(gang: Gang, instruction: Instruction, a: Register) -> Register:
 
 
 def _unless(gang: Gang, instruction: Instruction, large: Register, quick: Register, *operands: Register) -> Register:
-    """The quick result, but the instruction lane by lane if any active lane is too large for it."""
-    code = gang.code
+    """The quick result, but the instruction lane by lane for the active lanes that are too large for it."""
+    code, large = gang.code, gang.among_active(large)
     result = code.variable(quick)
-    with code.when(code.any(gang.among_active(large)), rare=True):
+    # LLVM unrolls a loop over all lanes, which cold code is not worth.
+    with code.when(code.any(large), rare=True), gang.masked(large if gang.cold else gang.mask):
         exact = gang.each_lane(operands, lambda *scalars: _apply(code, instruction, *scalars))
         assert exact is not None
-        result.set(exact)
+        result.set(code.select(large, exact, quick))
     return result.get()

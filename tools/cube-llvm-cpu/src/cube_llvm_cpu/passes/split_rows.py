@@ -37,7 +37,7 @@ class _Splitter(Rewriter):
         super().__init__(FoldingBuilder())
         self.ranges, self.lanes = ranges(kernel), lanes
         self.firsts: dict[Instruction, tuple[Value, Value]] = {}  # by division: the first unit's dividend and result
-        self.divisors: dict[Instruction, Value] = {}  # by division, where rows are left alone
+        self.unsplit: set[Instruction] = set()  # the divisions, while the version for short rows is copied
 
     def visit(self, instruction: Instruction, operands: list[Value]) -> Sequence[Value]:
         build = self.build
@@ -45,8 +45,10 @@ class _Splitter(Rewriter):
             dividend, result = self.firsts[instruction]
             moved = build("add", result, build("sub", operands[0], dividend))
             return [result if instruction.op == "floor_div" else moved]
-        if instruction in self.divisors:
-            operands[1] = self.divisors[instruction]
+        if instruction in self.unsplit and instruction.result.type is I64 and not isinstance(operands[1], Constant):
+            small = build("min", build("max", operands[1], 1), I32.highest)  # it divides in 32 bits, with no signs
+            quick, exact = (partial(self.copy, instruction, [operands[0], by]) for by in (small, operands[1]))
+            return build.if_(build("eq", small, operands[1]), quick, exact)
         if instruction.op == "each_unit":
             shortest = self.shortest_row(instruction.regions[0], self.divisions(instruction, 0)[0])
             divisions, simple = self.divisions(instruction, shortest)
@@ -117,7 +119,7 @@ class _Splitter(Rewriter):
                 dividend, divisor, result = first.lookup([*division.operands, division.result])
                 self.firsts[division] = dividend, result
                 rest_of_row = build("sub", divisor, build("floor_mod", dividend, divisor))
-                length = build("min", length, build("max", build.cast(rest_of_row, I64), 1))
+                length = build("min", length, build.cast(rest_of_row, I64))
                 if dividend.type is not I64 or self.may_wrap(division.operands[0]):  # a stretch also ends there
                     room = build("sub", dividend.scalar.highest, build("max", build.cast(dividend, I64), 0))
                     length = build("add", build("min", build("sub", length, 1), room), 1)
@@ -126,14 +128,12 @@ class _Splitter(Rewriter):
             return [stop]
 
         def unsplit() -> None:
-            self.divisors = dict(zip(divisions, usual, strict=True))
+            self.unsplit = set(divisions)
             build.append("each_unit", (), (), {**units.attributes, "general": True}, [self.region(units.regions[0])])
-            self.divisors = {}
+            self.unsplit = set()
 
         divisors = first_unit(build("run_start")).lookup(division.operands[1] for division in divisions)
         short = build("lt", reduce(partial(build, "min"), (build.cast(each, I64) for each in divisors)), shortest)
-        usual = [build("min", build("max", each, 1), I32.highest) for each in divisors]  # these divide in 32 bits
-        short = reduce(partial(build, "and"), map(partial(build, "eq"), usual, divisors), short)
         if short != FALSE:
             build.if_(short, unsplit)
         build.if_(build("not", short), lambda: build.loop([build("run_start")], stretch)[:0])
