@@ -209,5 +209,5 @@ def _unless(gang: Gang, instruction: Instruction, large: Register, quick: Regist
     with code.when(code.any(large), rare=True), gang.masked(large if gang.cold else gang.mask):
         exact = gang.each_lane(operands, lambda *scalars: _apply(code, instruction, *scalars))
         assert exact is not None
-        result.set(code.select(large, exact, quick))
+        result.set(gang.or_else(exact, quick))
     return result.get()
