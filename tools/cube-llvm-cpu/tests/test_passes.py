@@ -133,6 +133,15 @@ def test_a_far_stepping_loop_goes_outside_the_units(step, outside):
     assert bool(named("each_unit", loop.regions[0])) == outside
 
 
+def test_a_check_ahead_of_a_cube_stride_loop_still_comes_first():
+    check = 'check_index {}, %size {{array="x", axis=0}}\n'
+    trip = f"store %x, %u, %a\n{check.format('%j')}store %x, %j, %a"
+    head = POSITION + "%size: i64 = shape %x {axis=0}\n%runs: bool = lt %u, %n\n"
+    before = kernel(f"{head}if %runs {{\n{check.format('%u')}for %u, %n, 64:i64 (%j: i64) {{\n{trip}\n}}\n}}")
+    first = interchange_loops(before).body.body[-1].regions[0]
+    assert (first.body[0].op, first.body[0].operands[0]) == ("check_index", first.arguments[0])
+
+
 def test_a_load_is_kept_across_a_barrier_and_an_index_is_recomputed():
     split = remove_dead_code(split_regions(kernel(POSITION + "%v: f32 = load %x, %i\nsync_cube\nstore %y, %i, %v")))
     assert [each.op for each in split.body.body][-3:] == ["each_unit", "sync_cube", "each_unit"]

@@ -148,6 +148,7 @@ def _emit_loop(gang: Gang, instruction: Instruction) -> None:
     carried, results = ([_Merge(gang, each) for each in values] for values in (region.arguments, instruction.results))
     _assign(carried, instruction.operands)
     running = None if gang.is_uniform(*controls(instruction)) else _Running(gang)
+    ends_soon, nested, gang.in_loop = _ends_soon(gang, instruction), gang.in_loop, True
     with code.forever() as after, gang.masked(None if running else gang.mask):
         _define(carried)
         for each in region.body:
@@ -166,9 +167,12 @@ def _emit_loop(gang: Gang, instruction: Instruction) -> None:
                 with code.when(leaving):
                     _assign(results, values, running.mask() if running else None)
                     code.jump(after)
-        if not _ends_soon(gang, instruction):
+        if not ends_soon:
             _stop_if_asked(gang)
         _assign(carried, region.results)
+    gang.in_loop = nested
+    if ends_soon and not nested and not _is_within(instruction, _SHORT_LOOP):
+        _stop_if_asked(gang)  # or its seconds would add up over the gangs
     _define(results)
 
 
@@ -211,13 +215,13 @@ def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
     x_stop, z = gang.held(right_edge), gang.held(layer)
     rows = _count(gang, top, bottom, plan["rows"])
     columns = _count(gang, left_edge, right_edge, plan["width"] * plan["copies"])
-    outer = gang.width, gang.cold
+    outer = gang.width, gang.cold, gang.in_loop
     with ExitStack() as scope:
         if plan["columns_first"]:
             x, y = scope.enter_context(columns), scope.enter_context(rows)
         else:
             y, x = scope.enter_context(rows), scope.enter_context(columns)
-        gang.width, gang.cold = plan["width"], plan["cold"]
+        gang.width, gang.cold, gang.in_loop = plan["width"], plan["cold"], False
         scope.enter_context(fault_exits(gang, x, y, z))
         gang.values.update(zip(region.arguments, (x, y), strict=True))
         if plan["masked"]:
@@ -225,10 +229,7 @@ def _emit_gangs(gang: Gang, instruction: Instruction) -> None:
             limit = code.splat(code.convert("trunc", left, "i32"), gang.width)
             scope.enter_context(gang.masked(code.compare("slt", literals("i32", range(gang.width)), limit)))
         emit_instructions(gang, region.body)
-        loops = (each for each in region.walk() if each.op == "loop" and not _is_within(each, _SHORT_LOOP))
-        if any(_ends_soon(gang, loop) for loop in loops):
-            _stop_if_asked(gang)  # those seconds would add up over the gangs
-    gang.width, gang.cold = outer
+    gang.width, gang.cold, gang.in_loop = outer
 
 
 def _emit_each_lane(gang: Gang, instruction: Instruction) -> None:

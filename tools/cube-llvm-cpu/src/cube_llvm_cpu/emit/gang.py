@@ -55,6 +55,7 @@ class Gang:
     mask: Register | None = None  # None while all lanes are active
     fault_exits: list[FaultExit] = field(default_factory=list)
     cold: bool = False
+    in_loop: bool = False  # of this gang's own
     values: dict[Value, Register] = field(default_factory=dict)  # a vector if varying, else the first lane
     strides: dict[Value, Register] = field(default_factory=dict)
     totals: dict[Value, Totals] = field(default_factory=dict)

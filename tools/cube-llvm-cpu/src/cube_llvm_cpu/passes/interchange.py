@@ -6,6 +6,7 @@ for i in range(start, n, step):          for t in range(0, n - lowest start, ste
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cube_ir.ir import Constant, Instruction, Kernel, Region, Value, constant
 from cube_ir.ops import OPS
@@ -44,19 +45,18 @@ def _unwrap(instruction: Instruction) -> tuple[Instruction, list[Instruction]]:
         if guards and (then.results, otherwise.results) == (loop.results, loop.operands[3:]):
             repeatable = all(is_pure(each) or each.op in CHECKS for each in hoisted)
             if repeatable and loop.operands[2].definition not in hoisted:
-                return loop, [each for each in hoisted if not _is_first_trips(each, loop)]
+                return loop, [_for_any_trip(each, loop) for each in hoisted]
     return instruction, []
 
 
-def _is_first_trips(check: Instruction, loop: Instruction) -> bool:
-    """Whether it checks the start as the loop will anyway."""
+def _for_any_trip(hoisted: Instruction, loop: Instruction) -> Instruction:
+    """A check of the start becomes one of the counter, if the loop makes that one anyway."""
+    if hoisted.op != "check_index" or hoisted.operands[0] is not loop.operands[0]:
+        return hoisted
     (body,) = loop.regions
-    own = (each.operands for each in body.body if each.op == "check_index")
-    return (
-        check.op == "check_index"
-        and check.operands[0] is loop.operands[0]
-        and [body.arguments[0], check.operands[1]] in own
-    )
+    operands = [body.arguments[0], hoisted.operands[1]]
+    is_made = any(each.op == "check_index" and each.operands == operands for each in body.body)
+    return replace(hoisted, operands=operands) if is_made else hoisted
 
 
 def _takes_counter_apart(loop: Instruction) -> bool:
