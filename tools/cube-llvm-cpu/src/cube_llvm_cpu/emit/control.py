@@ -171,8 +171,9 @@ def _emit_loop(gang: Gang, instruction: Instruction) -> None:
             _stop_if_asked(gang)
         _assign(carried, region.results)
     gang.in_loop = nested
-    if ends_soon and not nested and not _is_within(instruction, _SHORT_LOOP):
-        _stop_if_asked(gang)  # or its seconds would add up over the gangs
+    # Its seconds would add up over the gangs. After a single unit's sparse row, the test would be felt.
+    if ends_soon and gang.width > 1 and not nested and not _is_within(instruction, _SHORT_LOOP):
+        _stop_if_asked(gang)
     _define(results)
 
 
