@@ -50,3 +50,13 @@ def test_channels_last(draw, close, x, weight, options, dtype, weight_too):
     got = ck.conv2d(x, channels_last(weight) if weight_too else weight, **options)
     close(got, expected(x, weight, **options), x, 2)
     assert got.flags.c_contiguous
+
+
+@pytest.mark.parametrize("layout", [np.asarray, channels_last])
+@pytest.mark.parametrize("width", [2, 5])
+def test_padding_times_an_infinite_weight_is_nan_in_any_layout(draw, layout, width):
+    x, weight = draw((2, 3, 6, width)), draw((3, 1, 3, 3))
+    weight[0, 0, 0, 1], weight[2, 0, 1, 2] = np.inf, -np.inf
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
+    want = np.einsum("ncyxij,cij->ncyx", windows.astype(np.float64), weight[:, 0])
+    np.testing.assert_allclose(ck.conv2d(layout(x), weight, padding=1, groups=3), want, atol=1e-5)

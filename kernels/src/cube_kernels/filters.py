@@ -63,6 +63,16 @@ def _add_window(totals: Any, image: Any, channels: Any, weights: Any, steps: Any
     return totals
 
 
+@cube.func
+def _spoil_edges(out: Any, lines: Any, size: Any, tap: Any, window: Any) -> Any:
+    """The sums skip padding, but its product with a weight that is not finite is NaN. `out` is (image, row, column)."""
+    for line in range(*lines):
+        image, row = divmod(line, out.shape[1])
+        for column in range(out.shape[2]):
+            if not (0 <= window.source(0, row, tap[0]) < size[0] and 0 <= window.source(1, column, tap[1]) < size[1]):
+                out[image, row, column] = math.nan
+
+
 @cube.kernel(default_float=f32, bounds="unchecked")
 def sum_by_filters(x: Tensor, weight: Tensor, bias: Any, out: Tensor, steps: Any, count: int, own_rows: int,
                    window: Const[Window], sharing: Const[_Sharing]) -> None:  # fmt: skip
@@ -74,16 +84,23 @@ def sum_by_filters(x: Tensor, weight: Tensor, bias: Any, out: Tensor, steps: Any
         return
     which, share = group * count + place, weight.shape[1] // (window.size[0] * window.size[1])
     first = group * share if sharing.group is None else place // sharing.group[0] * sharing.group[1]
-    weights = cube.local(real, sharing.room)
+    weights, finite = cube.local(real, sharing.room), True
     for term in range(weight.shape[1]):
-        weights[term] = weight[which, term]
-    for line in range(stripe * own_rows, min((stripe + 1) * own_rows, images * height)):
+        weights[term] = own = real(weight[which, term])
+        finite &= math.isfinite(own)
+    lines = stripe * own_rows, min((stripe + 1) * own_rows, images * height)
+    for line in range(*lines):
         image, row = divmod(line, height)
         for start in range(0, width, band):
             left, totals = min(start, width - band), [real(0 if bias is None else bias[which]) for _ in range(band)]
             totals = _add_window(totals, x[image], (first, share), weights, steps, row, left, window)
             for pixel, total in cube.unroll(enumerate(totals)):
                 out[image, which, row, left + pixel] = total
+    if not finite:
+        for term in range(weight.shape[1]):
+            if not math.isfinite(weights[term]):
+                tap = [term // steps[axis] % window.size[axis] for axis in (0, 1)]
+                _spoil_edges(out[:, which], lines, x.shape[1:3], tap, window)
 
 
 def fits_a_unit(weight: Operand) -> bool:
