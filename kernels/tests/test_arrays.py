@@ -102,6 +102,8 @@ def test_a_failed_trace_does_not_spoil_the_plan():
     with FakeTensorMode(), pytest.raises((TypeError, AssertionError)):
         ck.sum(torch.ones(39, 40), 1)
     assert ck.sum(torch.ones(39, 40), 1).tolist() == [40] * 39
+    x = torch.ones(38, 40)
+    assert torch.func.functionalize(lambda: ck.sum(x, 1))().tolist() == ck.sum(x, 1).tolist() == [40] * 38
 
 
 def test_random_numbers_and_codes_follow_their_model():

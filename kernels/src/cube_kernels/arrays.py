@@ -96,7 +96,7 @@ class _PyTorch(Library):
     def allocator(self, shape: Shape, dtype: Any, device: Any) -> Callable[[], Any]:
         # The quickest way: PyTorch is slow to read keywords, and a tuple of sizes.
         torch = sys.modules["torch"]
-        with torch.utils._mode_utils.no_dispatch():  # a tracer's fake tensor would stay in the plan
+        with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # or a tracer's tensor stays in the plan
             model = torch.empty(0, dtype=dtype, device="cpu" if isinstance(device, str) else device)
         return partial(model.new_empty, *(shape or [()]))
 
