@@ -14,6 +14,8 @@ class Point(NamedTuple):
     x: f32
     y: f32
 
+Namesake = NamedTuple("Point", [("x", f32), ("y", f32)])
+
 @dataclasses.dataclass
 class Mutable:
     x: f32
@@ -94,6 +96,7 @@ REFUSALS = {
     "v = 5381\nfor w in h:\n  v = v * 33 ^ w  # !\nh[0] = v": "a u32 would become",
     "v = 0\nfor w in h:\n  v = w if w > v else v  # !\nh[0] = v": "a u32 would become",
     "v = None\nif n:\n  v = 1  # !\nx[0] = v": "no type holds both",
+    "v = Point(1, 2) if n else Namesake(1, 2)": "two different types, though each is called Point",
     "v = x\nif n:\n  v = cube.local(f32, 2)  # !\nv[0] = 1": "different arrays",
     "v = []\nfor i in range(n):  # !\n  v.append(i)": "length of a list",
     "t = f32 if n else f64": "only at compile time",

@@ -111,6 +111,12 @@ def is_same(a: Any, b: Any) -> bool:
     return bool(fingerprint(a) == fingerprint(b))
 
 
+def _class_of(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.cls or tuple(value.fields)
+    return type(value.members[0] if isinstance(value, Choice) else value)
+
+
 def cannot_join(a: Any, b: Any) -> Refusal:
     if isinstance(a, View) and isinstance(b, View):
         return Refusal(
@@ -119,6 +125,8 @@ def cannot_join(a: Any, b: Any) -> Refusal:
         )
     if isinstance(a, List) and isinstance(b, List) or type(a) is type(b) is tuple:
         return Refusal("the length of a list or tuple cannot depend on run-time control flow", "use cube.local(...)")
+    if describe(a) == describe(b) and _class_of(a) != _class_of(b):
+        return Refusal(f"these are two different types, though each is called {describe(a)}", "use one for both")
     if describe(a) == describe(b) or (isinstance(a, type) and isinstance(b, type)):
         return Refusal(f"{describe(a)} exists only at compile time, so it cannot be chosen at run time")
     fix = "give it a value on every path, such as -1 or math.inf in place of None" if a is None or b is None else ""
