@@ -1,9 +1,12 @@
 """`cube.cache_by_layout` tells the same calls apart in Python and in native code."""
 
 import gc
+import pickle
 import sys
 import weakref
+from dataclasses import make_dataclass
 
+import cloudpickle
 import numpy as np
 import pytest
 import torch
@@ -18,6 +21,7 @@ UNLIKE = [
     (T,), (T.T,), (T.T.contiguous(),), (T[:3],), (T[:0],), (T.int(),), (T.to("meta"),), (T.clone().requires_grad_(),),
     (torch.nn.Parameter(T),), (X, 1), (X, 2), (X, True), (X, 1.0), (X, 0.0), (X, -0.0), (X, np.int64(1)),
     (X, np.int64(2)), (X, None), (X, (1, 2)), (X, (1, 2.0)), (X, [1, 2]), (X, "1"), (X, np.float32), (X, X.dtype),
+    (torch.empty(2, dtype=torch.int8),), (torch.empty(2, dtype=torch.int4),), (X, np.ndarray),
 ]  # fmt: skip
 
 
@@ -73,7 +77,7 @@ def test_the_device_and_autograds_mode_count(fresh, monkeypatch):
 
 
 def test_what_is_not_kept(fresh):
-    for argument in bytearray(1), [0] * 65:
+    for argument in bytearray(1), [0] * 65, ([0] * 65,), (T,), [1, (X,)], {"x": X}, make_dataclass("Holder", ["x"])(T):
         assert len({fresh(argument) for _ in range(4)}) == 4
     before = warmed(fresh, array := X.copy())
     alive, array = weakref.ref(array), None
@@ -93,3 +97,28 @@ def test_an_error_is_raised_each_time_and_the_function_keeps_its_name():
     for _ in range(3):
         with pytest.raises(TypeError, match="no vectors"):
             fussy(X[0])
+    with pytest.raises(TypeError, match="takes no keywords, but got 'x'"):
+        fussy(x=X)
+
+
+def test_the_cache_may_be_cleared_in_the_middle_of_a_warm_call(fresh):
+    class Clearing:
+        __hash__ = object.__hash__
+
+        def __eq__(self, other):
+            fresh.cache_clear()
+            gc.collect()
+            return False
+
+    assert warmed(fresh, Clearing()) is not fresh(Clearing())
+
+
+@cube.cache_by_layout
+def shape_of(x):
+    return x.shape
+
+
+def test_a_warm_function_pickles_by_name_or_by_value():
+    for pickler, function in (pickle, shape_of), (cloudpickle, cube.cache_by_layout(lambda x: x.shape)):
+        warmed(function, X)
+        assert pickle.loads(pickler.dumps(function))(X.T) == (6, 4)

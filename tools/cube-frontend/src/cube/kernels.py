@@ -49,10 +49,14 @@ class _Decorated:
         self.__qualname__ = self.__qualname__.removesuffix(".__wrapped__")
 
     def _reduce(self, *options: Options) -> tuple[Any, ...]:
-        """Leaves it to the pickler whether the function travels by name or, as with cloudpickle, by value."""
-        if _named(self.__module__, self.__qualname__) is self:
-            self.__wrapped__.__qualname__ = f"{self.__qualname__}.__wrapped__"  # the name that reaches it
+        _name_for_pickle(self)
         return _restore, (type(self), self.source.function, self.source.scope, self.source.lines, *options)
+
+
+def _name_for_pickle(wrapper: Any) -> None:
+    """Leaves it to the pickler whether the wrapped function travels by name or, as with cloudpickle, by value."""
+    if _named(wrapper.__module__, wrapper.__qualname__) is wrapper:
+        wrapper.__wrapped__.__qualname__ = f"{wrapper.__qualname__}.__wrapped__"  # the name that reaches it
 
 
 def _named(module: str, name: str) -> Any:
@@ -223,13 +227,18 @@ def cache_by_layout(function: Callable[..., R]) -> Callable[..., R]:
     def clear() -> None:
         _launcher_class().cache_by_layout(function, cached)
 
-    def first_call(*arguments: Any) -> R:  # until then no launcher need be installed
+    def first_call(*arguments: Any, **keywords: Any) -> R:  # until then no launcher need be installed
         clear()
-        return cached(*arguments)
+        return cached(*arguments, **keywords)
 
-    cached = functools.partial(first_call)
-    vars(cached)["cache_clear"] = clear
-    return functools.update_wrapper(cached, function)
+    def reduce(protocol: int) -> tuple[Any, ...]:
+        _name_for_pickle(cached)
+        return cache_by_layout, (function,)
+
+    cached = functools.partial(first_call)  # not of a subclass, which would be slower to call
+    functools.update_wrapper(cached, function)
+    vars(cached).update(cache_clear=clear, __reduce_ex__=reduce)
+    return cached
 
 
 def synchronize() -> None:

@@ -52,6 +52,8 @@ def read_tensor(steps: Steps, place: int, value: Any, torch: Any) -> int:
         ctypes.PYFUNCTYPE(c_int, py_object, c_void_p)(api.export)(value, ctypes.byref(tensor))
     except Exception:
         raise Unplannable from None
+    if not tensor.data:  # the step would agree to no call like this one
+        raise Unplannable
     dtype = tensor.code | tensor.bits << 8 | tensor.lanes << 16
     device = tensor.device_type | tensor.device_id << 32
     array = steps.reserve(_ARRAY_WORDS)

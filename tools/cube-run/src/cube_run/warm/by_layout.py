@@ -12,6 +12,7 @@ from typing import Any
 from cube_ir.signature import MISSING, Guard, current_device, fingerprint
 from cube_run import host, settings
 from cube_run.arrays.cuda_interface import is_cupy
+from cube_run.describe import members_of
 from cube_run.warm import Plan, Route
 from cube_run.warm.array_steps import read_ndarray, read_tensor
 from cube_run.warm.native import dispatcher
@@ -33,7 +34,9 @@ class LayoutCache:
         self._function, self._route = function, Route(self._look_up, front)
         self._entry = lru_cache(_MOST_RESULTS)(lambda key: _Entry())
 
-    def _look_up(self, *arguments: Any) -> Any:
+    def _look_up(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if keywords:
+            raise TypeError(f"a function under cube.cache_by_layout takes no keywords, but got '{min(keywords)}'")
         device = current_device()
         try:
             entry = self._entry((device, *map(_key, arguments)))
@@ -59,9 +62,18 @@ def _key(value: Any) -> Any:
         return type(value), value.dtype, value.shape, value.stride(), value.device, gradient
     if is_cupy(value):
         return type(value), value.dtype, value.shape, value.strides, value.device.id
-    if isinstance(value, tuple | list) and len(value) > _MOST_ITEMS:  # data, which the cache should not keep alive
+    if _holds_data(value):
         raise Unplannable
     return fingerprint(value)
+
+
+def _holds_data(value: Any) -> bool:
+    """Many items, or an array. The cache should not keep them alive, and a fingerprint does not tell a layout."""
+    if isinstance(value, tuple | list | set | frozenset | dict):
+        return len(value) > _MOST_ITEMS or any(map(_holds_data, value.items() if isinstance(value, dict) else value))
+    if hasattr(type(value), "__dataclass_fields__"):
+        return _holds_data(members_of(value))
+    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
 
 
 def _plan(arguments: tuple[Any, ...], device: str, result: Any) -> Plan:
@@ -80,9 +92,11 @@ def _plan(arguments: tuple[Any, ...], device: str, result: Any) -> Plan:
             _laid_out(steps, read_ndarray(steps, place, value), value.shape, value.strides)
         elif torch and type(value) in (torch.Tensor, torch.nn.Parameter):
             _laid_out(steps, read_tensor(steps, place, value, torch), value.shape, value.stride())
-            steps.add("answers", place, 0, steps.keep(attrgetter("requires_grad")), steps.keep(value.requires_grad))
+            # DLPack gives PyTorch's types of under 8 bits, such as int4, as those of 8.
+            for name in ("requires_grad", "dtype") if value.itemsize == 1 else ("requires_grad",):
+                steps.add("answers", place, 0, steps.keep(attrgetter(name)), steps.keep(getattr(value, name)))
             tensors.append(value)
-        elif hasattr(value, "__dlpack__"):
+        elif _holds_data(value):
             raise Unplannable
         else:
             steps.constant(value, place)

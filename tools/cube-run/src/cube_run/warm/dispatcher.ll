@@ -38,7 +38,8 @@ entry:
   store ptr %keywords, ptr %keywords.at
   %outcome.at = getelementptr %Frame, ptr %frame, i32 0, i32 4
   store ptr @_Py_NoneStruct, ptr %outcome.at
-  ; Another thread may replace the plans while this one runs, and they own the kernel's code.
+  ; While this runs, another thread may drop the state, or replace the plans, which own the kernel's code.
+  call void @Py_IncRef(ptr %state)
   %plans = call ptr @PyList_GetItem(ptr %state, i64 0)
   call void @Py_IncRef(ptr %plans)
   %plan.count = call i64 @PyTuple_Size(ptr %plans)
@@ -96,6 +97,7 @@ leave:
   %fetched = load ptr, ptr %frame
   call void @Py_DecRef(ptr %fetched)
   call void @Py_DecRef(ptr %plans)
+  call void @Py_DecRef(ptr %state)
   ret ptr %result
 }
 
