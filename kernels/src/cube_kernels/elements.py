@@ -24,3 +24,8 @@ def element_of(dtype: Any) -> Any:
 def wide(element: Any) -> Any:
     """The type in which to compute with these elements."""
     return f64 if element is f64 else f32 if element in FLOATS else i64
+
+
+def greatest(integer: Any) -> int:
+    """Of a signed type."""
+    return int(2 ** (8 * integer.itemsize - 1) - 1)

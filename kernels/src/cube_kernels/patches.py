@@ -158,7 +158,7 @@ def by_patches(x: Operand, weight: Operand, bias: Operand | None, out: Operand, 
     rows_join = x.merges(-2, -1) and width * window.stride[1] == x.shape[-1] * window.stride[0]
     # Small images would leave their last tiles half empty. Joining them costs a copy of the sums.
     images_join = 1 < images < MOST_PIXELS // 256 and area < 256 and area % 64 != 0 and channels * taps >= 128
-    pointwise = rows_join and not images_join and window[:3] == ((1, 1), (1, 1), (0, 0))
+    pointwise = rows_join and not images_join and window.size == window.stride == (1, 1) and window.padding == (0, 0)
     channels_inner = taps == 1 or term_axes(weight)[-1] == 1
     if not x.on_cpu:
         units, rows, depth = GPU_UNITS, 64, 32

@@ -13,8 +13,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cube
+from cube_kernels.arrays import Library
 from cube_kernels.copying import copier
 from cube_kernels.operands import Operand, operand, viewing
+from cube_kernels.sizes import Shape
 
 Plan = Callable[..., Any]  # takes `out` or None, and then the inputs
 Step = Callable[..., None]  # a launch such as `kernel[cubes, units]`, or a function that makes several
@@ -34,7 +36,7 @@ def plan(
         if out is None:
             step(*given + (made := allocate(),) + constants)  # noqa: RUF005  (a tenth quicker on small arrays)
             return made
-        others = [given[at] for at in places[in_place and given[0] is out :]]
+        others = [given[at] for at in (places[1:] if in_place and given[0] is out else places)]
         step(*given, made := out if takes_result(out, result, others) else allocate(), *constants)
         return deliver(made, out)
 
@@ -43,7 +45,8 @@ def plan(
 
 def takes_result(out: Any, result: Operand, inputs: Sequence[Any]) -> bool:
     """Checks `out`, and says whether a kernel can compute straight into it: it is dense, and apart from the inputs."""
-    library, is_dense = result.library, _check_out(out, result[:3])
+    library = result.library
+    is_dense = _check_out(out, library, result.dtype, result.shape)
     if not library.is_writable(out):
         raise ValueError("'out' is read-only")
     for each in inputs:
@@ -53,8 +56,9 @@ def takes_result(out: Any, result: Operand, inputs: Sequence[Any]) -> bool:
 
 
 @cube.cache_by_layout
-def _check_out(array: Any, wanted: tuple[Any, ...]) -> bool:
-    out, (library, dtype, shape) = operand(array, "out"), wanted
+def _check_out(array: Any, library: Library, dtype: Any, shape: Shape) -> bool:
+    """Gives whether it is dense."""
+    out = operand(array, "out")
     if out.library is not library:
         raise TypeError(f"'out' is a {out.library.name} array, but the result is a {library.name} array")
     if out.shape != shape:

@@ -204,7 +204,7 @@ def _plan_plain(a: Operand, b: Operand, out: Operand) -> Plan:
             return arranged(add_rows[count * ceil_div(columns, width), PLANE], swaps, width, rows, _WIDEST)
     saved = _work(m, n, k, *along_k) - _work(n, m, k, *along_k[::-1]) - 2 * _TURNING * max(m, 16) * max(n, 16)
     swaps = out.on_cpu and count * saved > _VIEWS
-    launch, sizes = _tiled(_turned(out) if swaps else out, k, native and not along_k[not swaps])
+    launch, sizes = _tiled(_turned(out) if swaps else out, k, native and not along_k[0 if swaps else 1])
     return arranged(launch, swaps, sizes, None, ())
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import cube
 from cube import Const, Tensor, f32, i32, i64
 from cube_kernels.collective import add
-from cube_kernels.elements import FLOATS, NUMBERS, wide
+from cube_kernels.elements import FLOATS, NUMBERS, greatest, wide
 from cube_kernels.lines import Lines, lines_in_groups, lines_to_reduce
 from cube_kernels.operands import Axes, Operand, operand, runs_of, viewing
 from cube_kernels.options import checked_axis, checked_flag, is_integer
@@ -26,8 +26,9 @@ def _start(element: Any, combine: Any) -> Any:
     kind = cube.comptime(wide(element)) if is_float or combine is add else element
     if combine is add:
         return kind(0)
-    bound = math.inf if is_float else 2 ** (8 * element.itemsize - 1) - 1
-    return kind(bound if combine is cube.minimum else -bound if is_float else -bound - 1)
+    if is_float:
+        return kind(math.inf if combine is cube.minimum else -math.inf)
+    return kind(cube.comptime(greatest(kind) if combine is cube.minimum else -greatest(kind) - 1))
 
 
 @cube.func

@@ -11,7 +11,7 @@ from typing import Any
 
 import cube
 from cube import Const, Tensor, bf16, f16, f32, f64, i16, i32, i64
-from cube_kernels.elements import FLOATS, NUMBERS
+from cube_kernels.elements import FLOATS, NUMBERS, greatest
 from cube_kernels.lines import Lines, axis_or_flat, line_for_line
 from cube_kernels.operands import Operand, operand
 from cube_kernels.options import checked_flag
@@ -32,10 +32,6 @@ def _key_type(element: Any) -> Any:
     return i64 if element.itemsize == 8 else i32
 
 
-def _greatest(integer: Any) -> int:
-    return int(2 ** (8 * integer.itemsize - 1) - 1)
-
-
 def _strides(length: int) -> list[int]:
     """The plain steps that end a merge within that many keys."""
     return [length >> level for level in range(1, length.bit_length())]
@@ -52,7 +48,7 @@ def _to_key(value: Any, descending: Any) -> Any:
     dtype, key = value.dtype, value
     if dtype in FLOATS:
         bits = cube.bitcast(value, cube.comptime(_SAME_SIZE[dtype]))
-        ordered = cube.select(bits < 0, bits ^ cube.comptime(_greatest(bits.dtype)), bits)
+        ordered = cube.select(bits < 0, bits ^ cube.comptime(greatest(bits.dtype)), bits)
         key = bits.dtype(ordered - cube.comptime(2 ** _FRACTION_BITS[dtype] - 1))  # wraps the negative NaNs around
     key = cube.comptime(_key_type(dtype))(key)
     return ~key if descending else key
@@ -65,13 +61,13 @@ def _from_key(key: Any, dtype: Any, descending: Any) -> Any:
         return dtype(key)
     integer = cube.comptime(_SAME_SIZE[dtype])
     ordered = integer(key + cube.comptime(2 ** _FRACTION_BITS[dtype] - 1))
-    return cube.bitcast(integer(cube.select(ordered < 0, ordered ^ cube.comptime(_greatest(integer)), ordered)), dtype)
+    return cube.bitcast(integer(cube.select(ordered < 0, ordered ^ cube.comptime(greatest(integer)), ordered)), dtype)
 
 
 @cube.func
 def _read(line: Any, i: Any, descending: Any) -> Any:
     key = cube.comptime(_key_type(line.dtype))
-    return _to_key(line[i], descending) if i < len(line) else key(cube.comptime(_greatest(key)))
+    return _to_key(line[i], descending) if i < len(line) else key(cube.comptime(greatest(key)))
 
 
 @cube.func
@@ -221,7 +217,7 @@ def sort_many(x: Tensor, out: Tensor, lines: int, room: Const[int], descending: 
     for i in range(len(line)):
         keys[i] = _to_key(line[i], descending)
     for i in range(len(line), len(keys)):
-        keys[i] = cube.comptime(_greatest(key))
+        keys[i] = cube.comptime(greatest(key))
     _steps_in_blocks(keys, block, flips)
     run = block
     while run < len(keys):

@@ -44,12 +44,11 @@ def geometry(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, 
             f"{shapes}, but groups={groups!r} must divide the filters, each having its share of the channels"
         )
     stride, dilation = _pair("stride", stride, 1), _pair("dilation", dilation, 1)
-    if not isinstance(padding, str):
-        padding = _pair("padding", padding, 0)
     reach = [step * (taps - 1) for step, taps in zip(dilation, size, strict=True)]
-    if padding == "same" and stride != (1, 1):
+    mode = padding if isinstance(padding, str) else None
+    if mode == "same" and stride != (1, 1):
         raise ValueError("padding='same' needs a stride of 1")
-    added = reach if padding == "same" else [2 * p for p in _pair("padding", 0 if padding == "valid" else padding, 0)]
+    added = reach if mode == "same" else [2 * p for p in _pair("padding", 0 if mode == "valid" else padding, 0)]
     height, width = ((x[at - 2] + added[at] - reach[at] - 1) // stride[at] + 1 for at in range(2))
     if min(height, width) < 1:
         raise ValueError(f"{shapes}, so the filters are larger than the padded image")
