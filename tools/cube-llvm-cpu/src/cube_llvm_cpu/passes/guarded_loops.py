@@ -13,6 +13,7 @@ from cube_ir.rewrite import Rewriter
 from cube_ir.types import I32, I64
 from cube_llvm_cpu.passes.guards import LONG_PERIOD, TILE, Guarded
 from cube_llvm_cpu.passes.intervals import Interval
+from cube_llvm_cpu.passes.positions import uses_planes
 from cube_llvm_cpu.passes.widths import WIDEST_GANG
 from cube_lower.structure import carried, exits
 
@@ -33,7 +34,7 @@ class _Loop:
         self.fast, self.build, self.arithmetic = fast, fast.build, fast.arithmetic
         self.loop, self.body, self.counter = loop, loop.regions[0], loop.regions[0].arguments[0]
         self.start, self.stop, self.step, *self.slots = operands
-        limit = 2**60 if self.counter.type is I64 else 2**30 - 1  # leaves room to step past the end
+        limit = 2**60 if self.counter.type is I64 else 2**31 // 3  # leaves room for idle lanes to count on
         self.starts, self.stops, self.steps = (self.arithmetic.within(each, -limit, limit) for each in bounds)
         self.falls = self.steps.most < 0
         self.pace = (
@@ -53,7 +54,8 @@ class _Loop:
             return self.in_step(length)
         if self.steps.least == self.steps.most == 1:
             self.bound_by_ends(dict.fromkeys([self.counter, *starts.slopes, *stops.slopes]))
-            if self.counter.type is I64 and not exits(self.loop):
+            # A plane op must meet the units that have made as many trips.
+            if self.counter.type is I64 and not exits(self.loop) and not uses_planes(self.body):
                 if starts.slopes.get(fast.x) == 1 and stops.is_point:
                     return self.lanes_join()
                 if stops.slopes.get(fast.x) == 1 and starts.is_point and stops.most > TILE:
@@ -131,6 +133,7 @@ class _Loop:
     def bound_by_ends(self, slopes: dict[Value, int | None]) -> None:
         starts, stops = self.starts, self.stops
         last, needs = self.fast.ahead("sub", stops.high, 1), starts.needs + stops.needs
+        self.fast.overrun.add(self.counter)
         self.fast.intervals[self.counter] = Interval(starts.low, last, starts.least, stops.most - 1, slopes, needs)
 
     def bound_slots(self, trips: Interval) -> None:

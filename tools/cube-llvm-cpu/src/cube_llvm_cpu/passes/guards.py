@@ -54,6 +54,7 @@ class Guarded(Rewriter):
             self.inside.remove(self.y)
             del self.intervals[self.y]
         self.counted = dependents(region, (each.regions[0].arguments[0] for each in region.walk() if each.op == "for"))
+        self.overrun: set[Value] = set()  # the counters that leave their intervals in a gang's idle lanes
         self.guards: dict[Value, None] = {}
         self.linear = Linear()
         self.outermost: dict[_Family, tuple[int, Value]] = {}  # how far out it lies, and the end

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from cube_ir.ir import FALSE, TRUE, Constant, Instruction, Region, Value
 from cube_ir.ops import OPS
-from cube_ir.types import BOOL, I32, I64
+from cube_ir.types import I32, I64
 from cube_llvm_cpu.passes.guarded_loops import guard_loop
 from cube_llvm_cpu.passes.guards import LONG_PERIOD, TILE, Guarded
 from cube_llvm_cpu.passes.intervals import Interval, constant_interval
@@ -23,6 +23,7 @@ from cube_lower.ranges import Ranges
 
 #: Values this small are positions within a cube. Tests on them split every cube, not just those at an edge.
 _LOCAL = 4096
+_DEPTH = 7  # of a sum that is widened
 
 
 class Speculation(NamedTuple):
@@ -80,10 +81,9 @@ class _Speculator(Guarded):
             size = max(map(abs, self.ranges.of(data)))
             if number not in self.inside and size <= 2**16 and self.interval(data) is None:
                 limit = 2**30 // (max(size, 1) if instruction.op == "mul" else 1)
-                if not isinstance(operands[place], Constant) and max(map(abs, self.ranges.of(number))) > 2**31:
-                    small = self.ahead("max", self.ahead("min", operands[place], limit), -limit)
-                    self.guards[self.ahead("eq", small, operands[place])] = None
-                    operands[place] = small
+                is_wide = not isinstance(operands[place], Constant) and max(map(abs, self.ranges.of(number))) > 2**31
+                if is_wide and (point := self.interval(number)):
+                    operands[place] = self.expect_within(point, -limit, limit)
         return operands
 
     def compare(self, instruction: Instruction, operands: list[Value]) -> Value | None:
@@ -202,38 +202,35 @@ class _Speculator(Guarded):
                 return None
             self.require(TRUE, interval)
             return self.build.cast(self.build("cast", operands[0], type=I32, no_wrap=True), target)
-        widens = target.is_integer and source.bits < target.bits
-        if not (widens or (source is I64 and target.is_float)) or source is BOOL:
+        widens = source.bits == 32 and target.is_integer and target.bits == 64
+        if not (widens or (source is I64 and target.is_float)):
             return None
         interval = self.interval(instruction.operands[0])
         if interval is None or self.x not in interval.slopes:
             return None
         if widens:
             self.require(TRUE, interval)
-            if source.bits == 32:  # shapes know the lanes' distances modulo 2**32
-                self.guards[self.ahead("lt", self.ahead("sub", interval.high, interval.low), 2**31)] = None
-            if target is I64 and source.bits == 32 and not self.is_fixed_step(interval):
-                return self.widened(instruction.operands[0])
-            return self.build("cast", operands[0], type=target, no_wrap=True)
+            fixed_step = interval.slopes[self.x] is not None and self.counted.isdisjoint(interval.slopes)
+            return self.build.cast(self.widened(instruction.operands[0], 0 if fixed_step else _DEPTH), target)
         self.require(TRUE, self.arithmetic.fitting(interval, I32))  # few chips convert vectors of i64
         return self.build.cast(self.build.cast(operands[0], I32), target)
 
-    def is_fixed_step(self, interval: Interval) -> bool:
-        return interval.slopes[self.x] is not None and self.counted.isdisjoint(interval.slopes)
-
-    def widened(self, old: Value, depth: int = 6) -> Value:
-        """A sum that has an interval, computed again in 64 bits, where its strides and runs can be seen."""
-        definition, interval = old.definition, self.interval(old)
+    def widened(self, old: Value, depth: int) -> Value:
+        """A 32-bit value that has an interval, as an i64. Sums are computed again, so that strides and runs show."""
+        definition, interval, (new,) = old.definition, self.interval(old), self.lookup([old])
         assert interval is not None
         if old not in self.inside:
             self.fixed.add(interval.low)
             return interval.low
-        if definition and definition.op == "cast" and definition.operands[0].type is I64:
+        if depth and definition and definition.op == "cast" and definition.operands[0].type is I64:
             return self.lookup(definition.operands)[0]
-        if definition and definition.op in ("add", "sub", "mul") and old.type is I32 and depth:
+        if depth and definition and definition.op in ("add", "sub", "mul") and old.type is I32:
             return self.build(definition.op, *(self.widened(each, depth - 1) for each in definition.operands))
+        # Shapes find each lane from the first, and by a distance modulo 2**32. So even an idle lane must not wrap.
+        if not self.overrun.isdisjoint(interval.slopes.keys() - {old}):
+            return self.build.cast(new, I64)
         self.guards[self.ahead("lt", self.ahead("sub", interval.high, interval.low), 2**31)] = None
-        return self.build("cast", *self.lookup([old]), type=I64, no_wrap=True)
+        return self.build("cast", new, type=I64, no_wrap=True)
 
     def branch(self, instruction: Instruction, condition: Value) -> list[Value]:
         outer, regions = self.path, []
