@@ -20,6 +20,7 @@ from cube_llvm_cpu.emit.shortcuts import SHORTCUTS, emit_shortcut
 from cube_llvm_cpu.emit.stores import emit_store
 from cube_llvm_cpu.emit.tables import emit_table_entry
 from cube_llvm_cpu.emit.tiles import emit_tile_copy
+from cube_llvm_cpu.passes.counted_loops import LONGEST_WALK
 from cube_llvm_cpu.passes.shapes import Kind
 from cube_llvm_cpu.passes.trim import conjuncts
 from cube_lower.patterns import operands_of
@@ -27,7 +28,7 @@ from cube_lower.structure import controls
 
 #: A pure branch up to this long just runs; finding out whether any lane needs it would cost as much.
 _SHORT_BRANCH = 8
-_SHORT_LOOP, _LONG_LOOP = 2**12, 2**32  # in trips
+_SHORT_LOOP = 2**12  # in trips
 
 
 def emit_instructions(gang: Gang, instructions: Sequence[Instruction]) -> None:
@@ -188,7 +189,7 @@ def _ends_soon(gang: Gang, loop: Instruction) -> bool:
     inside = [*loop.regions[0].walk()]
     waits = any(each.op.startswith("atomic") and not gang.used.isdisjoint(each.results) for each in inside)
     walks = any(each.op in ("load", "store", "atomic") for each in inside)
-    return _is_within(loop, _LONG_LOOP) and walks and not waits
+    return _is_within(loop, LONGEST_WALK) and walks and not waits
 
 
 def _is_within(loop: Instruction, trips: int) -> bool:

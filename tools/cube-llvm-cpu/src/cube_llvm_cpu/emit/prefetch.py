@@ -24,7 +24,7 @@ def emit_prefetch(gang: Gang, instruction: Instruction) -> None:
         fetch_lines(gang.code, first, min(shape.offsets) * size, max(shape.offsets) * size, level)
 
 
-def fetch_lines(code: Function, pointer: Register, low: int, high: int, level: int) -> None:
+def fetch_lines(code: Function, pointer: Register, low: int, high: int, level: int = _FIRST_LEVEL) -> None:
     """The lines that hold the bytes from `low` to `high`. NumPy's arrays do not start on a line."""
     for offset in (*range(low, high, CACHE_LINE), high):
         code.do(f"call void @llvm.prefetch({code.address(pointer, 'i8', offset)}, i32 0, i32 {level}, i32 1)")

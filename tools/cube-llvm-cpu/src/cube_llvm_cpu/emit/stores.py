@@ -50,7 +50,7 @@ def _store_runs(access: Access, runs: list[range], vectors: dict[int, Register])
             store_runs(access, pointers, run, [vectors[at] for at in run])
         if len(runs) > 1 and access.shape.kind is Kind.STRIDED and access.buffer.buffer.space == "global":
             for pointer in pointers:  # each lane is filling a row, and the chip follows only a few at once
-                fetch_lines(code, pointer, _AHEAD, _AHEAD, 3)
+                fetch_lines(code, pointer, _AHEAD, _AHEAD)
 
 
 def _store(access: Access, value: Value) -> None:

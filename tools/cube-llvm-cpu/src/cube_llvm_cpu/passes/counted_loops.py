@@ -18,7 +18,8 @@ from cube_lower.patterns import operands_of, trip_count
 from cube_lower.ranges import Ranges, ranges
 from cube_lower.uniformity import dependents
 
-_LONGEST_WALK = 2**32
+#: The most trips that a loop makes without looking for Ctrl-C. A walk through an array counts as no longer.
+LONGEST_WALK = 2**32
 
 
 def spell_out_counted_loops(kernel: Kernel) -> Kernel:
@@ -57,7 +58,7 @@ class _Speller(Rewriter):
 
     def most_trips(self, loop: Instruction) -> int:
         if trip_count(*loop.operands[:3]) is None and _walks_memory(loop):
-            return _LONGEST_WALK
+            return LONGEST_WALK
         ends = [*self.range(loop.operands[0]), *self.range(loop.operands[1])]
         step_low, step_high = self.range(loop.operands[2])
         distance = ends[3] - ends[0] if step_low > 0 else ends[1] - ends[2] if step_high < 0 else max(ends) - min(ends)
