@@ -58,7 +58,7 @@ def copy_short_rows(x: Tensor, out: Tensor, length: Const[int]) -> None:
 
 
 @cube.kernel(default_float=f32, bounds="unchecked")
-def copy_transposed(x: Tensor, out: Tensor, run: Const[int]) -> None:
+def copy_transposed(x: Tensor, out: Tensor, run: Const[int] = _RUN) -> None:
     """Each unit reads runs of its own row and writes them to a column, so both arrays move in whole cache lines."""
     source, target = _matrices(x, out)
     (rows, columns), left = source.shape, cube.CUBE_POS_X * run * _ROUNDS
@@ -92,7 +92,7 @@ def copier(source: Operand, target: Operand) -> Copy:
         kernel, constants, units = copy_short_rows, [length], (power_of_two(rows, 8, _UNITS), 1)
         cubes, views = (ceil_div(rows, units[0]), 1), (groups, [*stack, down + across])
     elif transposes:
-        kernel, constants, units = copy_transposed, [min(_RUN, rows)], (64 if length > 128 else 32, 1)
+        kernel, constants, units = copy_transposed, [rows] if rows < _RUN else [], (64 if length > 128 else 32, 1)
         cubes, views = (ceil_div(rows, _RUN * _ROUNDS), ceil_div(length, units[0])), ([*stack, across, down], groups)
     else:
         kernel, constants, units = copy_elements, [], (wide := power_of_two(length, 8, _UNITS), _UNITS // wide)
@@ -101,7 +101,8 @@ def copier(source: Operand, target: Operand) -> Copy:
         crowded = sum(stack, []) if count > _MOST_CUBES else across if transposes else down
         return _by_halves(source, target, max(crowded, key=source.shape.__getitem__))
     launch = kernel[(*cubes, count), units]
-    return viewing(lambda x, out: launch(x, out, *constants), source.grouped(views[0]), target.grouped(views[1]))
+    step = (lambda x, out: launch(x, out, *constants)) if constants else launch
+    return viewing(step, source.grouped(views[0]), target.grouped(views[1]))
 
 
 def _by_halves(source: Operand, target: Operand, axis: int) -> Copy:
