@@ -91,8 +91,8 @@ def translated(route):
     return host.translate(kernels(route)[0], route.target, route.arch)
 
 
-def translated_for(route, arch):
-    """The route's kernels for another chip, but for those that only its own has."""
+def translated_for(route, arch, share=slice(None)):
+    """A share of the route's kernels for another chip, but for those that only its own has."""
 
     def is_portable(kernel):
         has_its_planes = kernel.plane_dim != 64 or arch.startswith("gfx9")
@@ -100,7 +100,7 @@ def translated_for(route, arch):
 
     if arch == route.arch:
         return translated(route)
-    return host.translate([*filter(is_portable, kernels(route)[0])], route.target, arch)
+    return host.translate([*filter(is_portable, kernels(route)[0])][share], route.target, arch)
 
 
 def built(route):
